@@ -1,0 +1,1 @@
+"""The base library under computer-vision toolboxes."""

@@ -1,1 +1,42 @@
-"""The base library under computer-vision toolboxes."""
+"""The base library under computer-vision toolboxes.
+
+Subpackages, and the names they share at this level, are imported on first use.
+"""
+
+import importlib
+import importlib.util
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from .version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from .config import *  # noqa: F403
+    from .fileio import *  # noqa: F403
+    from .image import *  # noqa: F403
+    from .registry import *  # noqa: F403
+    from .utils import *  # noqa: F403
+
+# The packages whose `__all__` also appears here. They are searched in order, so the cheap ones go first.
+_FLATTENED = ("utils", "registry", "fileio", "config", "image")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [export for package in _FLATTENED for export in _load(package).__all__]
+    if name.isidentifier() and not name.startswith("_"):
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            return _load(name)
+        for package in map(_load, _FLATTENED):
+            if name in package.__all__:
+                return globals().setdefault(name, getattr(package, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    packages = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+    return sorted({"__version__", *packages, *__getattr__("__all__")})
+
+
+def _load(package: str) -> Any:
+    return importlib.import_module(f"{__name__}.{package}")

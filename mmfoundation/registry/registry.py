@@ -2,12 +2,13 @@
 
 import difflib
 import pkgutil
+import reprlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from ..utils import is_seq_of
-from .errors import note_config
+from ..utils.errors import add_note
 from .origin import Origin
 from .plugins import load_plugins, plugin_scopes
 
@@ -161,11 +162,12 @@ class Registry:
         module, _, attribute = target.partition(":")
         if not module or not attribute:
             raise ValueError(f"target must read 'package.module:Attribute', got {target!r}")
+        is_same = self._lazy.get(name) == target or _is_target(self._module_dict.get(name), target)
         if force:
             self._module_dict.pop(name, None)
-        elif self._holds(name) and self._lazy.get(name) != target:
-            if not _is_target(self._module_dict.get(name), target):
-                raise self._clash(name, target, Origin.of_caller())
+            self._origins.pop(name, None)
+        elif self._holds(name) and not is_same:
+            raise self._clash(name, target, Origin.of_caller())
         self._lazy[name] = target
         self._origins.setdefault(name, Origin.of_caller())
 
@@ -318,8 +320,15 @@ def build_from_cfg(
     try:
         return factory(**arguments)
     except Exception as error:
-        note_config(error, kind if isinstance(kind, str) else _title(kind), arguments)
+        add_note(error, f"while building {_abridged({'type': kind, **arguments})}")
         raise
+
+
+def _abridged(cfg: Mapping[str, Any]) -> str:
+    """Every key of `cfg`, with long values cut short."""
+    brief = reprlib.Repr()
+    brief.maxstring = brief.maxother = 120
+    return f"dict({', '.join(f'{key}={brief.repr(value)}' for key, value in cfg.items())})"
 
 
 def _title(factory: Any) -> str:

@@ -1,0 +1,148 @@
+"""Places where files are stored."""
+
+import io
+import json
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from ..utils import StrPath, atomic_write
+from ..utils.errors import add_note
+
+__all__ = ["BaseStorageBackend", "HTTPBackend", "HardDiskBackend"]
+
+
+class BaseStorageBackend(ABC):
+    """A place to read files from. A subclass needs only `get`, and may add any method of `FileClient`."""
+
+    _allow_symlink = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def allow_symlink(self) -> bool:
+        return self._allow_symlink
+
+    @abstractmethod
+    def get(self, filepath: StrPath) -> bytes:
+        """Return the file's content."""
+
+    def get_text(self, filepath: StrPath, encoding: str = "utf-8") -> str:
+        """Return the file's text, with plain newlines. A byte order mark overrides the default encoding."""
+        content = bytes(self.get(filepath))
+        if encoding.lower() in ("utf-8", "utf8"):
+            encoding = json.detect_encoding(content)
+        try:
+            return io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        except UnicodeDecodeError as error:
+            error.reason += f" in {filepath}; save it as UTF-8"
+            raise
+
+    @contextmanager
+    def get_local_path(self, filepath: StrPath) -> Iterator[StrPath]:
+        """Yield the path of a temporary copy, which has the same suffix."""
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "copy" + Path(urlsplit(str(filepath)).path).suffix)
+            copy.write_bytes(self.get(filepath))
+            yield str(copy)
+
+
+class HardDiskBackend(BaseStorageBackend):
+    """Local files. Writes are atomic and make missing folders."""
+
+    _allow_symlink = True
+
+    def get(self, filepath: StrPath) -> bytes:
+        return Path(filepath).read_bytes()
+
+    def put(self, obj: bytes, filepath: StrPath) -> None:
+        with atomic_write(filepath) as file:
+            file.write(obj)
+
+    def put_text(self, obj: str, filepath: StrPath, encoding: str = "utf-8") -> None:
+        with atomic_write(filepath, "w", encoding) as file:
+            file.write(obj)
+
+    def remove(self, filepath: StrPath) -> None:
+        os.remove(filepath)
+
+    def exists(self, filepath: StrPath) -> bool:
+        return os.path.exists(filepath)
+
+    def isdir(self, filepath: StrPath) -> bool:
+        return os.path.isdir(filepath)
+
+    def isfile(self, filepath: StrPath) -> bool:
+        return os.path.isfile(filepath)
+
+    def join_path(self, filepath: StrPath, *filepaths: StrPath) -> str:
+        return os.path.join(filepath, *filepaths)
+
+    @contextmanager
+    def get_local_path(self, filepath: StrPath) -> Iterator[StrPath]:
+        yield filepath
+
+    def list_dir_or_file(
+        self,
+        dir_path: StrPath,
+        list_dir: bool = True,
+        list_file: bool = True,
+        suffix: str | tuple[str, ...] | None = None,
+        recursive: bool = False,
+    ) -> Iterator[str]:
+        if suffix is not None and (list_dir or not isinstance(suffix, str | tuple)):
+            raise TypeError(f"suffix is a str or a tuple, and needs list_dir=False; got {suffix!r}")
+
+        def walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[str]:
+            for path in sorted(folder.iterdir()):
+                name = str(path.relative_to(dir_path))
+                if path.is_dir():
+                    if list_dir:
+                        yield name
+                    if recursive and path.resolve() not in parents:  # A symlink may lead back up.
+                        yield from walk(path, (*parents, path.resolve()))
+                elif list_file and path.is_file() and path.name[0] != "." and name.endswith(suffix or ""):
+                    yield name
+
+        return walk(Path(dir_path), (Path(dir_path).resolve(),))
+
+
+class HTTPBackend(BaseStorageBackend):
+    """Read-only files over HTTP and HTTPS.
+
+    Args:
+        timeout: How many seconds the server may stay silent.
+    """
+
+    def __init__(self, timeout: float = 60) -> None:
+        self.timeout = timeout
+
+    def get(self, filepath: StrPath) -> bytes:
+        from urllib.request import urlopen  # These two are slow to import.
+
+        from tqdm import tqdm
+
+        parts = urlsplit(str(filepath))
+        if parts.scheme not in ("http", "https"):
+            raise ValueError(f"expected an http:// or https:// address, got {filepath}")
+        url = parts._replace(path=quote(parts.path, safe="/%:@!$&'()*+,;=")).geturl()
+        content = io.BytesIO()
+        try:
+            with urlopen(url, timeout=self.timeout) as response:
+                size = response.length
+                name = os.path.basename(parts.path)
+                with tqdm(desc=name, total=size, unit="B", unit_scale=True, delay=2) as progress:
+                    while chunk := response.read1(1 << 20):
+                        progress.update(content.write(chunk))
+        except Exception as error:
+            add_note(error, f"while fetching {filepath}")
+            raise
+        if size is not None and content.tell() < size:
+            raise ConnectionError(f"{filepath} broke off after {content.tell()} of {size} bytes")
+        return content.getvalue()

@@ -34,7 +34,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    packages = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+    packages = [module.name for module in pkgutil.iter_modules(globals()["__path__"]) if module.ispkg]
     return sorted({"__version__", *packages, *__getattr__("__all__")})
 
 

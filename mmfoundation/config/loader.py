@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import json
 import os
 import warnings
 from dataclasses import dataclass, field
@@ -92,8 +93,7 @@ class Loader:
         try:
             values = load(io.StringIO(marked), file_format)
         except (ValueError, yaml.YAMLError) as error:
-            problem = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-            raise ValueError(f"{path} cannot be read as {file_format.upper()}: {problem}") from None
+            raise ValueError(f"{path} cannot be read as {file_format}: {_explain(error, text)}") from None
         if not isinstance(values, dict | None):
             raise TypeError(f"{path} must hold a mapping at its top level, got a {type(values).__name__}")
         values = values or {}
@@ -155,6 +155,18 @@ def check_size(values: dict[Any, Any], source: object) -> None:
             raise ValueError(f"{source} holds more than {MAX_VALUES:,} values")
         items = container.values() if isinstance(container, dict) else container
         pending += [(item, depth + 1) for item in items if isinstance(item, dict | list | tuple)]
+
+
+def _explain(error: Exception, text: str) -> str:
+    """A parser's complaint on one line, quoting the source so that a stray tab or odd space shows."""
+    if isinstance(error, json.JSONDecodeError):
+        problem, index = error.msg, error.lineno - 1
+    elif isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        problem, index = str(error.problem), error.problem_mark.line
+    else:
+        return " ".join(str(error).split())
+    line = "".join(text.split("\n")[index : index + 1])
+    return f"{problem}, on line {index + 1}: {line[:80]!r}"
 
 
 def _is_setting(name: object, value: object) -> bool:

@@ -42,7 +42,7 @@ def dict_from_file(
     encoding: str = "utf-8",
     file_client_args: Mapping[str, Any] | None = None,
 ) -> dict[Any, str | list[str]]:
-    """Read lines of `key value...`, split at whitespace. Several values make a list; blank lines are skipped."""
+    """Read lines of `key value...`, skipping blank ones. Several values make a list."""
     records: dict[Any, str | list[str]] = {}
     for number, line in enumerate(list_from_file(filename, "", 0, 0, encoding, file_client_args), 1):
         if not line.strip():

@@ -54,7 +54,7 @@ for _side in (Loader, Dumper):
 
 
 def check_depth(text: str | bytes) -> None:
-    """Refuse nesting past `MAX_DEPTH`: libyaml builds a document recursively, and would crash the process."""
+    """Refuse nesting past `MAX_DEPTH`: the C loader recurses, and could overflow the stack."""
     depth = 0
     for event in yaml.parse(text, Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -1,0 +1,85 @@
+"""Read and write checkpoint files on a local disk, in either format."""
+
+import io
+import pickle
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..utils import StrPath, atomic_path, atomic_write
+from .pth_format import TRUST_VARIABLE, MapLocation, read_pth
+from .safe_pickle import ForbiddenContentError
+from .safetensors_format import is_safetensors, read_safetensors, write_safetensors
+
+__all__ = ["DamagedCheckpointError", "read_file", "write_file"]
+
+_FORMAT_KEY = "mmfoundation_format"
+_FORMAT_VERSION = 1
+
+_HOW_TO_TRUST = f"If you trust the file, load it with weights_only=False or set {TRUST_VARIABLE}=1"
+
+
+class DamagedCheckpointError(RuntimeError):
+    """The file is cut short, corrupt, or no checkpoint at all."""
+
+
+def read_file(path: StrPath, map_location: MapLocation = None) -> Any:
+    """Read a checkpoint. Its content decides the format, whatever its name."""
+    path = Path(path).expanduser()
+    if isinstance(map_location, str | torch.device):
+        torch.empty(0, device=map_location)  # a wrong device must not look like a damaged file
+    elif map_location is None and not torch.cuda.is_available():
+        map_location = "cpu"  # weights that were saved from a GPU have nowhere else to go
+
+    with open(path, "rb") as file:
+        try:
+            if not any(file.peek()):  # what a power cut leaves; torch would take it for a tar archive
+                raise EOFError("no data at the start of the file")
+            if is_safetensors(file):
+                checkpoint = read_safetensors(path, map_location)
+            else:
+                checkpoint = read_pth(file, map_location)
+        except ForbiddenContentError as error:
+            message = f"{path} was not loaded, because it could run code: {error}. {_HOW_TO_TRUST}"
+            raise pickle.UnpicklingError(message) from None
+        except (MemoryError, torch.OutOfMemoryError, ImportError):
+            raise
+        except Exception as error:  # a damaged pickle or zip archive can raise nearly anything
+            if "map_location" in str(error):  # torch's advice on a device that this machine lacks
+                raise
+            message = f"{path} ({path.stat().st_size:,} bytes) is incomplete, corrupt or not a checkpoint"
+            raise DamagedCheckpointError(f"{message}: {error!r}") from error
+
+    meta = checkpoint.get("meta") if isinstance(checkpoint, dict) else None
+    if isinstance(meta, dict) and meta.get(_FORMAT_KEY, 0) > _FORMAT_VERSION:
+        raise RuntimeError(
+            f"{path} is in checkpoint format {meta[_FORMAT_KEY]}, but this release reads only up to "
+            f"{_FORMAT_VERSION}; upgrade mmfoundation"
+        )
+    return checkpoint
+
+
+def write_file(checkpoint: dict[str, Any], path: StrPath) -> None:
+    """Atomically write a checkpoint that has a `meta`, in the format that the suffix asks for."""
+    path = Path(path).expanduser()
+    checkpoint = {**checkpoint, "meta": {**checkpoint["meta"], _FORMAT_KEY: _FORMAT_VERSION}}
+    if path.suffix.lower() == ".safetensors":
+        with atomic_path(path) as temporary:
+            write_safetensors(checkpoint, temporary)
+        return
+    _warn_if_unreadable(checkpoint["meta"], path)
+    with atomic_write(path, "wb") as file:
+        torch.save(checkpoint, file)
+
+
+def _warn_if_unreadable(meta: dict[str, Any], path: Path) -> None:
+    """Say now, not on the day of resuming, that the file will be refused."""
+    buffer = io.BytesIO()
+    torch.save(meta, buffer)
+    buffer.seek(0)
+    try:
+        read_pth(buffer, "cpu")
+    except ForbiddenContentError as error:
+        warnings.warn(f"the meta of {path} will need weights_only=False to load: {error}", stacklevel=4)

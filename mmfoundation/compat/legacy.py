@@ -1,0 +1,13 @@
+"""mmcv's functions that ours replace with another signature."""
+
+from collections import OrderedDict
+
+from ..checkpoint import read_state_dict
+from ..checkpoint.pth_format import MapLocation
+
+__all__ = ["load_checkpoint_with_prefix"]
+
+
+def load_checkpoint_with_prefix(prefix: str, filename: str, map_location: MapLocation = None) -> OrderedDict:
+    """`read_state_dict`, with the prefix first."""
+    return read_state_dict(filename, prefix, map_location)

@@ -1,0 +1,35 @@
+"""How mmcv's paths differ from ours. `mmcv.a.b` is `mmfoundation.a.b` without any entry here."""
+
+__all__ = ["HIDDEN", "RENAMED", "SOURCES"]
+
+
+def _parts_of(package: str, modules: str) -> dict[str, list[str]]:
+    """Entries for small modules that we do without: each offers all the names of its package."""
+    return {f"{package}.{module}": [package] for module in modules.split()}
+
+
+#: Modules that also offer the public names of other modules. The first to have a name gives it.
+SOURCES: dict[str, list[str]] = {
+    "mmcv": ["mmcv.version", "mmcv.utils"],
+    "mmcv.version": ["mmfoundation.compat.version"],
+    "mmcv.utils": ["mmfoundation.registry", "mmfoundation.config"],
+    **_parts_of("mmcv.utils", "config misc registry"),
+    "mmcv.fileio.file_client": ["mmcv.fileio"],
+    **_parts_of("mmcv.fileio.handlers", "base json_handler pickle_handler yaml_handler"),
+    **_parts_of("mmcv.parallel", "registry utils"),
+    **_parts_of("mmcv.cnn.bricks", "hsigmoid hswish swish"),
+    **_parts_of("mmcv.runner", "base_module checkpoint dist_utils"),
+}
+
+#: Single names that we spell differently or keep elsewhere, as "module:name".
+RENAMED: dict[str, dict[str, str]] = {
+    "mmcv": {"__version__": "mmfoundation.compat.version:__version__"},
+    "mmcv.version": {"__version__": "mmfoundation.compat.version:__version__"},
+    "mmcv.runner": {
+        "_load_checkpoint": "mmfoundation.checkpoint:read_checkpoint",
+        "_load_checkpoint_with_prefix": "mmfoundation.compat.legacy:load_checkpoint_with_prefix",
+    },
+}
+
+#: Our modules that must not be found under mmcv's name.
+HIDDEN = frozenset({"mmcv.__main__", "mmcv.cli", "mmcv.compat"})

@@ -2,7 +2,7 @@
 
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
-from mmfoundation.registry import Registry
+from ..registry import Registry
 
 __all__ = ["MODULE_WRAPPERS", "is_module_wrapper"]
 

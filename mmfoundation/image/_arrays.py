@@ -1,0 +1,47 @@
+"""Checks and casts that the image functions share."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+__all__ = ["check_choice", "check_image", "count_channels", "per_channel", "repeat_pixel", "saturate"]
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_image(img: object) -> None:
+    if not isinstance(img, np.ndarray):
+        raise TypeError(f"img must be a numpy array, got {type(img).__name__}")
+    if img.ndim not in (2, 3):
+        raise ValueError(f"img must have shape (H, W) or (H, W, C), got {img.shape}")
+
+
+def count_channels(img: np.ndarray) -> int:
+    return img.shape[2] if img.ndim == 3 else 1
+
+
+def per_channel(name: str, value: ArrayLike, img: np.ndarray) -> np.ndarray:
+    """Return one float64 for each channel of `img`, from one number or as many as it has channels."""
+    values, channels = np.ravel(value), count_channels(img)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a number or a sequence of numbers, got {value!r}")
+    if values.size not in (1, channels):
+        raise ValueError(f"{name} has {values.size} values, but the image has {channels} channel(s)")
+    return np.full(channels, values, np.float64)
+
+
+def repeat_pixel(pixel: np.ndarray, img: np.ndarray) -> np.ndarray:
+    """Return a row of `img` filled with `pixel`. numpy broadcasts a row much faster than three numbers."""
+    return np.full(img.shape[1:], saturate(pixel, img.dtype))
+
+
+def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Cast as OpenCV does: to an integer type by rounding and clipping, where numpy truncates and wraps."""
+    if dtype.kind == "f":
+        return values.astype(dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.rint(values).clip(low, high).astype(dtype)

@@ -1,0 +1,170 @@
+"""Resizing and padding. A `size` is (width, height); a `shape` is (height, width)."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from ._arrays import check_choice, check_image, count_channels, per_channel, repeat_pixel, saturate
+
+__all__ = ["impad", "impad_to_multiple", "imrescale", "imresize", "rescale_size"]
+
+_CV2_FILTERS = {
+    "nearest": cv2.INTER_NEAREST,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+    "lanczos": cv2.INTER_LANCZOS4,
+}
+_CV2_DTYPES = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
+_PILLOW_FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
+
+
+def imresize(
+    img: np.ndarray,
+    size: Sequence[int],
+    return_scale: bool = False,
+    interpolation: str = "bilinear",
+    out: np.ndarray | None = None,
+    backend: str | None = None,
+) -> Any:
+    """Resize an image, keeping its dtype and its channel axis.
+
+    Args:
+        img: Shape (H, W) or (H, W, C).
+        size: The new (width, height).
+        return_scale: Return `(image, width_scale, height_scale)` instead of the image alone.
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos"; also "area" with cv2, and "box" or
+            "hamming" with Pillow.
+        out: An array of the result's shape and dtype, to fill and return.
+        backend: "cv2" (the default, whatever `use_backend` says) or "pillow", which takes only uint8.
+    """
+    check_image(img)
+    if not img.size:
+        raise ValueError(f"cannot resize an empty image of shape {img.shape}")
+    if len(size) != 2 or not all(isinstance(side, Integral) and side > 0 for side in size):
+        raise ValueError(f"size must be two positive integers (width, height), got {size}")
+    width, height = map(int, size)
+    shape = (height, width, *img.shape[2:])
+    if out is not None and (out.shape, out.dtype) != (shape, img.dtype):
+        raise ValueError(f"out must be {img.dtype} of shape {shape}, got {out.dtype} of shape {out.shape}")
+    backend = backend or "cv2"
+    check_choice("backend", backend, _RESIZERS)
+
+    resized = _RESIZERS[backend](img, (width, height), interpolation).reshape(shape)
+    if out is not None:
+        out[...] = resized
+        resized = out
+    return (resized, width / img.shape[1], height / img.shape[0]) if return_scale else resized
+
+
+def _resize_with_cv2(img: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
+    check_choice("interpolation", interpolation, _CV2_FILTERS)
+    if count_channels(img) > (4 if interpolation == "area" else 128):  # OpenCV's limits
+        return np.dstack([_resize_with_cv2(half, size, interpolation) for half in np.array_split(img, 2, 2)])
+    if img.dtype in _CV2_DTYPES:
+        return cv2.resize(img, size, interpolation=_CV2_FILTERS[interpolation])
+    if interpolation != "nearest":
+        return saturate(_resize_with_cv2(img.astype(np.float64), size, interpolation), img.dtype)
+    # Resize the indices rather than the values, so that labels of any type come through exactly.
+    rows, columns = (
+        _resize_with_cv2(np.arange(old, dtype=np.float64)[None], (new, 1), "nearest")[0].astype(np.intp)
+        for old, new in zip(img.shape[:2], size[::-1], strict=True)
+    )
+    return img.take(rows, axis=0).take(columns, axis=1)
+
+
+def _resize_with_pillow(img: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
+    check_choice("interpolation", interpolation, _PILLOW_FILTERS)
+    if img.dtype != np.uint8 or count_channels(img) > 4:
+        raise TypeError(f"Pillow resizes uint8 with up to 4 channels, got {img.dtype} of shape {img.shape}")
+    picture = Image.fromarray(img.reshape(img.shape[:2]) if count_channels(img) == 1 else img)
+    return np.array(picture.resize(size, _PILLOW_FILTERS[interpolation]))
+
+
+_RESIZERS = {"cv2": _resize_with_cv2, "pillow": _resize_with_pillow}
+
+
+def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_scale: bool = False) -> tuple:
+    """Scale a (width, height), keeping its aspect ratio.
+
+    Args:
+        old_size: (width, height).
+        scale: A factor; or limits on the long and the short side, in either order, for the largest size
+            within both.
+        return_scale: Return `(size, factor)` instead of the size alone.
+    """
+    if isinstance(scale, (tuple, list)) and len(scale) == 2:
+        factor = min(max(scale) / max(old_size), min(scale) / min(old_size))
+    elif isinstance(scale, float | Real):
+        factor = scale
+    else:
+        raise TypeError(f"scale must be a number or a pair of side lengths, got {scale!r}")
+    if not factor > 0:
+        raise ValueError(f"scale must be positive, got {scale}")
+    size = tuple(int(side * float(factor) + 0.5) for side in old_size)
+    return (size, factor) if return_scale else size
+
+
+def imrescale(
+    img: np.ndarray,
+    scale: float | Sequence[int],
+    return_scale: bool = False,
+    interpolation: str = "bilinear",
+    backend: str | None = None,
+) -> Any:
+    """Resize an image to the size that `rescale_size` gives; with `return_scale`, return (image, factor)."""
+    check_image(img)
+    size, factor = rescale_size(img.shape[1::-1], scale, return_scale=True)
+    resized = imresize(img, size, interpolation=interpolation, backend=backend)
+    return (resized, factor) if return_scale else resized
+
+
+def impad(
+    img: np.ndarray,
+    shape: Sequence[int] | None = None,
+    padding: int | Sequence[int] | None = None,
+    pad_val: ArrayLike = 0,
+    padding_mode: str = "constant",
+) -> np.ndarray:
+    """Pad an image, keeping its dtype and its channel axis. Give either `shape` or `padding`.
+
+    Args:
+        img: Shape (H, W) or (H, W, C).
+        shape: The (height, width) to reach by padding at the bottom and the right. Nothing is cropped.
+        padding: One width for all sides, (left and right, top and bottom), or (left, top, right, bottom).
+        pad_val: The "constant" fill: one number for all channels, or one for each.
+        padding_mode: "constant", "edge", "reflect" or "symmetric", as in `numpy.pad`.
+    """
+    check_image(img)
+    check_choice("padding_mode", padding_mode, ("constant", "edge", "reflect", "symmetric"))
+    if (shape is None) == (padding is None):
+        raise ValueError(f"give either shape or padding, got shape={shape} and padding={padding}")
+    height, width = img.shape[:2]
+    if shape is not None:
+        padding = (0, 0, max(shape[1] - width, 0), max(shape[0] - height, 0))
+    sides = np.ravel(np.asarray(padding))
+    if sides.size not in (1, 2, 4) or sides.dtype.kind not in "iu" or sides.min() < 0:
+        raise ValueError(f"padding must be 1, 2 or 4 non-negative integers, got {padding}")
+    left, top, right, bottom = sides.tolist() * (4 // sides.size)
+
+    if padding_mode != "constant":
+        widths = [(top, bottom), (left, right), (0, 0)][: img.ndim]
+        return np.pad(img, widths, padding_mode)  # type: ignore[call-overload]
+    padded = np.empty((top + height + bottom, left + width + right, *img.shape[2:]), img.dtype)
+    padded[:] = repeat_pixel(per_channel("pad_val", pad_val, img), padded)
+    padded[top : top + height, left : left + width] = img
+    return padded
+
+
+def impad_to_multiple(img: np.ndarray, divisor: int, pad_val: ArrayLike = 0) -> np.ndarray:
+    """Pad at the bottom and the right until `divisor` divides the height and the width."""
+    check_image(img)
+    if divisor < 1:
+        raise ValueError(f"divisor must be a positive integer, got {divisor}")
+    height, width = img.shape[:2]
+    return impad(img, padding=(0, 0, -width % divisor, -height % divisor), pad_val=pad_val)

@@ -1,0 +1,51 @@
+"""Functions that change pixel values and leave the geometry alone."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import check_image, count_channels, per_channel, repeat_pixel
+from .colorspace import bgr2rgb, rgb2bgr
+
+__all__ = ["imdenormalize", "imnormalize", "imnormalize_"]
+
+
+def imnormalize(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool = True) -> np.ndarray:
+    """Return `(img - mean) / std` as float32.
+
+    Args:
+        img: An image of any dtype.
+        mean: One number, or one for each channel, in the channel order of the result.
+        std: Likewise.
+        to_rgb: Turn BGR into RGB first. A one-channel image has no order to turn.
+    """
+    check_image(img)
+    return imnormalize_(img.astype(np.float32, order="C"), mean, std, to_rgb)
+
+
+def imnormalize_(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool = True) -> np.ndarray:
+    """Do `imnormalize` in place on a floating-point image, and return it."""
+    offset, scale = _statistics(img, mean, std, to_rgb)
+    if not scale.all():
+        raise ValueError(f"std must not be zero, got {std!r}")
+    np.subtract(
+        bgr2rgb(img) if to_rgb and count_channels(img) == 3 else img, repeat_pixel(offset, img), out=img
+    )
+    img *= repeat_pixel(1 / scale, img)  # Dividing would round differently from mmcv.
+    return img
+
+
+def imdenormalize(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_bgr: bool = True) -> np.ndarray:
+    """Undo `imnormalize`: return `img * std + mean` in the floating-point dtype of `img`."""
+    offset, scale = _statistics(img, mean, std, to_bgr)
+    restored = img * repeat_pixel(scale, img)
+    restored += repeat_pixel(offset, img)
+    return rgb2bgr(restored) if to_bgr and count_channels(img) == 3 else restored
+
+
+def _statistics(img: np.ndarray, mean: ArrayLike, std: ArrayLike, swap: bool) -> tuple[np.ndarray, ...]:
+    check_image(img)
+    if img.dtype.kind != "f":
+        raise TypeError(f"img must be floating point, got {img.dtype}")
+    if swap and count_channels(img) not in (1, 3):
+        raise ValueError(f"cannot swap BGR and RGB in shape {img.shape}; set to_rgb or to_bgr to False")
+    return per_channel("mean", mean, img), per_channel("std", std, img)

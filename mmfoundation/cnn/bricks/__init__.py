@@ -1,0 +1,55 @@
+"""Layers that a config can name, and the functions that build them."""
+
+from . import transformer
+from .activation import HSigmoid, HSwish, Swish, build_activation_layer
+from .conv import build_conv_layer
+from .conv2d_adaptive_padding import Conv2dAdaptivePadding
+from .conv_module import ConvModule
+from .conv_ws import ConvAWS2d, ConvWS2d, conv_ws_2d
+from .depthwise_separable_conv_module import DepthwiseSeparableConvModule
+from .drop import Dropout, DropPath, build_dropout
+from .norm import build_norm_layer, is_norm
+from .padding import build_padding_layer
+from .plugin import build_plugin_layer
+from .registry import (
+    ACTIVATION_LAYERS,
+    CONV_LAYERS,
+    DROPOUT_LAYERS,
+    NORM_LAYERS,
+    PADDING_LAYERS,
+    PLUGIN_LAYERS,
+    UPSAMPLE_LAYERS,
+)
+from .scale import Scale
+from .upsample import build_upsample_layer
+
+__all__ = [
+    "ACTIVATION_LAYERS",
+    "CONV_LAYERS",
+    "DROPOUT_LAYERS",
+    "NORM_LAYERS",
+    "PADDING_LAYERS",
+    "PLUGIN_LAYERS",
+    "UPSAMPLE_LAYERS",
+    "Conv2dAdaptivePadding",
+    "ConvAWS2d",
+    "ConvModule",
+    "ConvWS2d",
+    "DepthwiseSeparableConvModule",
+    "DropPath",
+    "Dropout",
+    "HSigmoid",
+    "HSwish",
+    "Scale",
+    "Swish",
+    "build_activation_layer",
+    "build_conv_layer",
+    "build_dropout",
+    "build_norm_layer",
+    "build_padding_layer",
+    "build_plugin_layer",
+    "build_upsample_layer",
+    "conv_ws_2d",
+    "is_norm",
+    "transformer",
+]

@@ -1,0 +1,32 @@
+"""One registry for each kind of layer. Each is filled by the module that holds its builder."""
+
+from mmfoundation.registry import Registry
+
+__all__ = [
+    "ACTIVATION_LAYERS",
+    "ATTENTION",
+    "CONV_LAYERS",
+    "DROPOUT_LAYERS",
+    "FEEDFORWARD_NETWORK",
+    "NORM_LAYERS",
+    "PADDING_LAYERS",
+    "PLUGIN_LAYERS",
+    "POSITIONAL_ENCODING",
+    "TRANSFORMER_LAYER",
+    "TRANSFORMER_LAYER_SEQUENCE",
+    "UPSAMPLE_LAYERS",
+]
+
+ACTIVATION_LAYERS = Registry("activation layer")
+CONV_LAYERS = Registry("conv layer")
+DROPOUT_LAYERS = Registry("dropout layer")
+NORM_LAYERS = Registry("norm layer")
+PADDING_LAYERS = Registry("padding layer")
+PLUGIN_LAYERS = Registry("plugin layer")
+UPSAMPLE_LAYERS = Registry("upsample layer")
+
+ATTENTION = Registry("attention")
+FEEDFORWARD_NETWORK = Registry("feed-forward network")
+POSITIONAL_ENCODING = Registry("positional encoding")
+TRANSFORMER_LAYER = Registry("transformer layer")
+TRANSFORMER_LAYER_SEQUENCE = Registry("transformer layer sequence")

@@ -1,0 +1,130 @@
+// SIMD vectors for CPU kernels, on the vector extensions of GCC and Clang.
+//
+// The CPU library is built once for each instruction set and Python loads the best one, so code here and in
+// the kernels is plain: no target attributes, and no way for AVX2 to leak into the baseline.
+#pragma once
+
+#include <mmf/scalar.h>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+namespace mmf::simd {
+
+#ifdef __AVX2__
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class A>
+struct VectorOf {
+  typedef A Type __attribute__((vector_size(kVectorBytes)));
+};
+
+// Has the arithmetic operators, comparisons, `mask ? a : b` and `[]`.
+template <class A>
+using Vec = typename VectorOf<A>::Type;
+
+template <class A>
+constexpr int kLanes = kVectorBytes / sizeof(A);
+
+// The signed integer as wide as A: the lanes of a comparison's result.
+template <class A>
+using Int = std::make_signed_t<Bits<A>>;
+
+template <class A>
+MMF_INLINE Vec<A> broadcast(A value) {
+  return value - Vec<A>{};
+}
+
+// Unaligned. Half types are widened to float here, and rounded by `store`.
+template <class T>
+MMF_INLINE Vec<Acc<T>> load(const T* source) {
+  Vec<Acc<T>> vector;
+  if constexpr (std::is_floating_point_v<T>) {
+    memcpy(&vector, source, sizeof vector);
+#ifdef __AVX2__
+  } else if constexpr (std::is_same_v<T, Half>) {
+    vector = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const __m256i wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
+    vector = _mm256_castsi256_ps(_mm256_slli_epi32(wide, 16));
+#endif
+  } else {
+    for (int lane = 0; lane < kLanes<float>; ++lane) vector[lane] = source[lane];
+  }
+  return vector;
+}
+
+template <class T>
+MMF_INLINE void store(T* target, Vec<Acc<T>> vector) {
+  if constexpr (std::is_floating_point_v<T>) {
+    typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
+    *reinterpret_cast<Unaligned*>(target) = vector;
+#ifdef __AVX2__
+  } else if constexpr (std::is_same_v<T, Half>) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(target), _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    auto bits = bit_cast<Vec<uint32_t>>(vector);
+    bits = vector == vector ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;  // To nearest even.
+    const auto wide = bit_cast<__m256i>(bits);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(target),
+                     _mm_packus_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1)));
+#endif
+  } else {
+    for (int lane = 0; lane < kLanes<float>; ++lane) target[lane] = T(vector[lane]);
+  }
+}
+
+// a * b + c, fused where the machine can.
+template <class V>
+MMF_INLINE V mul_add(V a, V b, V c) {
+#ifdef __AVX2__
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm256_fmadd_pd(a, b, c);
+#endif
+  return a * b + c;
+}
+
+template <class Mask>
+MMF_INLINE bool any(Mask mask) {
+#ifdef __AVX2__
+  return !_mm256_testz_si256(bit_cast<__m256i>(mask), bit_cast<__m256i>(mask));
+#else
+  const auto halves = bit_cast<Vec<uint64_t>>(mask);
+  return halves[0] | halves[1];
+#endif
+}
+
+// Swaps the rows and columns of a square of vectors.
+template <class V, int kSide>
+MMF_INLINE void transpose(V (&rows)[kSide]) {
+#ifdef __AVX2__
+  if constexpr (kSide == 8) {
+    __m256 pairs[8], quads[8];
+    for (int i = 0; i < 8; i += 2) {
+      pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+      pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    for (int i = 0; i < 8; i += 2) {
+      const int first = (i & 4) + (i >> 1 & 1);
+      quads[i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+      quads[i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xee);
+    }
+    for (int i = 0; i < 4; ++i) {
+      rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+      rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
+    return;
+  }
+#endif
+  std::decay_t<decltype(rows[0][0])> columns[kSide][kSide];
+  for (int i = 0; i < kSide; ++i) {
+    for (int j = 0; j < kSide; ++j) columns[i][j] = rows[j][i];
+  }
+  memcpy(rows, columns, sizeof columns);
+}
+
+}  // namespace mmf::simd

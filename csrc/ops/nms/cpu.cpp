@@ -1,0 +1,308 @@
+// Boxes lie in columns, so that a kept box meets a vector of others at a time.
+#include <mmf/memory.h>
+#include <mmf/simd.h>
+#include <mmf/sort.h>
+#include <mmf/tensor.h>
+#include <mmf/threads.h>
+
+#include <numeric>
+#include <utility>
+
+#include "math.h"
+
+namespace mmf {
+namespace {
+
+using Indices = std::vector<int32_t>;
+using simd::broadcast;
+using simd::Vec;
+
+constexpr int64_t kFewestToIndex = 600;
+constexpr int64_t kFewestForThreads = 2000;
+
+Indices first_indices(int64_t count) {
+  Indices indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
+// Calls body(items, count) for each run of items that share a label, in their order, on several threads.
+template <class LabelOf, class Body>
+void for_each_class(Indices items, bool labelled, const LabelOf& label_of, const Body& body) {
+  const int64_t count = items.size();
+  if (!labelled) return body(items.data(), count);
+  radix_sort(items.data(), count, [&](int32_t item) { return uint64_t(label_of(item)); });
+  // A class belongs to the thread whose range holds its first item.
+  parallel_for(count, kFewestForThreads, [&](int64_t begin, int64_t end) {
+    const auto end_of_class = [&](int64_t i) {
+      return first_where(i, count, [&](int64_t j) { return label_of(items[j]) != label_of(items[i]); });
+    };
+    for (int64_t first = begin ? end_of_class(begin - 1) : 0, next; first < end; first = next) {
+      next = end_of_class(first);
+      body(&items[first], next - first);
+    }
+  });
+}
+
+// Boxes with one more value each, a vector at a time. Lanes past the last box hold `padding`.
+template <class A, class Value>
+class Columns {
+ public:
+  static constexpr int kLanes = simd::kLanes<A>;
+  struct Group {
+    Box<Vec<A>> boxes;
+    Vec<Value> values;
+  };
+
+  Columns(int64_t count, Value padding) : groups_(count / kLanes + 1) {
+    groups_[count / kLanes] = {Box<Vec<A>>{}, broadcast(padding)};
+  }
+
+  Group& group(int64_t index) const { return groups_[index]; }
+  Value value(uint64_t i) const { return groups_[i / kLanes].values[i % kLanes]; }
+  void set_value(uint64_t i, Value value) { groups_[i / kLanes].values[i % kLanes] = value; }
+
+  Box<A> box(uint64_t i) const {
+    const auto& [x1, y1, x2, y2] = groups_[i / kLanes].boxes;
+    return {x1[i % kLanes], y1[i % kLanes], x2[i % kLanes], y2[i % kLanes]};
+  }
+
+  void set(uint64_t i, const Box<A>& box, Value value) {
+    auto& boxes = groups_[i / kLanes].boxes;
+    boxes.x1[i % kLanes] = box.x1, boxes.y1[i % kLanes] = box.y1;
+    boxes.x2[i % kLanes] = box.x2, boxes.y2[i % kLanes] = box.y2;
+    set_value(i, value);
+  }
+
+ private:
+  Buffer<Group> groups_;
+};
+
+template <class A>
+Box<Vec<A>> in_every_lane(const Box<A>& box) {
+  return {broadcast(box.x1), broadcast(box.y1), broadcast(box.x2), broadcast(box.y2)};
+}
+
+// The slab index that math.h describes.
+template <class A>
+class CentreIndex {
+ public:
+  CentreIndex(const std::vector<Box<A>>& boxes, const Reach& reach)
+      : reach_(reach), count_(boxes.size()), slab_(slab_length(count_)), order_(first_indices(count_)) {
+    const auto x_key = [&](int32_t i) { return centre_key(boxes[i].x1, boxes[i].x2); };
+    const auto y_key = [&](int32_t i) { return centre_key(boxes[i].y1, boxes[i].y2); };
+    radix_sort(order_.data(), count_, x_key);
+    for (int64_t begin = 0; begin < count_; begin += slab_) {
+      const int64_t end = lesser(begin + slab_, count_);
+      x_keys_.push_back({x_key(order_[begin]), x_key(order_[end - 1])});
+      radix_sort(&order_[begin], end - begin, y_key);
+    }
+    y_keys_.reserve(count_);
+    for (const int32_t i : order_) y_keys_.push_back(y_key(i));
+    for (const Box<A>& box : boxes) longest_ = greater(longest_, longest_side(box));
+  }
+
+  const Indices& order() const { return order_; }
+
+  // Calls visit(begin, end) on ranges of order() that hold every box which can overlap `box` enough.
+  template <class Visit>
+  void for_each_near(const Box<A>& box, const Visit& visit) const {
+    const KeyRange x = reach_.around(box.x1, box.x2, longest_), y = reach_.around(box.y1, box.y2, longest_);
+    const int64_t slabs = x_keys_.size();
+    int64_t slab = first_where<int64_t>(0, slabs, [&](int64_t s) { return x_keys_[s].last >= x.first; });
+    for (; slab < slabs && x_keys_[slab].first <= x.last; ++slab) {
+      const int64_t begin = slab * slab_, end = lesser(begin + slab_, count_);
+      visit(first_where(begin, end, [&](int64_t i) { return y_keys_[i] >= y.first; }),
+            first_where(begin, end, [&](int64_t i) { return y_keys_[i] > y.last; }));
+    }
+  }
+
+ private:
+  Reach reach_;
+  int64_t count_, slab_;
+  Indices order_;
+  std::vector<KeyRange> x_keys_;
+  std::vector<uint32_t> y_keys_;
+  A longest_ = 0;
+};
+
+// The leader of each of `boxes`, which are in rank order. Once `limit` are kept, the rest may have none.
+template <class A>
+Indices find_leaders(const std::vector<Box<A>>& boxes, A threshold, A offset, int64_t limit) {
+  using Rank = simd::Int<A>;
+  constexpr int kLanes = simd::kLanes<A>;
+  constexpr Rank kNone = INT32_MAX;
+  const int64_t count = boxes.size();
+
+  Columns<A, Rank> columns(count, kNone);
+  Indices places = first_indices(count);
+  const auto suppress = [&](const auto& for_each_range) {
+    for (int64_t rank = 0; rank < count; ++rank) columns.set(places[rank], boxes[rank], kNone);
+    for (int64_t rank = 0; rank < count && limit > 0; ++rank) {
+      if (columns.value(places[rank]) != kNone) continue;
+      --limit;
+      columns.set_value(places[rank], rank);
+      for_each_range(rank, [&](int64_t begin, int64_t end) {
+        const Box<Vec<A>> kept = in_every_lane(boxes[rank]);
+        const Vec<A> offsets = broadcast(offset), thresholds = broadcast(threshold);
+        const Vec<Rank> leader = broadcast<Rank>(rank), none = broadcast(kNone);
+        for (auto *group = &columns.group(begin / kLanes), *last = &columns.group(ceil_div(end, kLanes));
+             group < last; ++group) {
+          group->values =
+              lesser(group->values, iou(kept, group->boxes, offsets) > thresholds ? leader : none);
+        }
+      });
+    }
+  };
+
+  if (lesser(count, limit) < kFewestToIndex || threshold < 0) {
+    suppress([&](int64_t rank, const auto& visit) { visit(rank + 1, count); });
+  } else {
+    const CentreIndex<A> index(boxes, Reach(threshold, offset));
+    for (int64_t place = 0; place < count; ++place) places[index.order()[place]] = place;
+    suppress([&](int64_t rank, const auto& visit) { index.for_each_near(boxes[rank], visit); });
+  }
+  for (int32_t& place : places) place = columns.value(place);
+  return places;
+}
+
+template <class T>
+Indices by_falling_score(const T* scores, int64_t count, const ScoreFilter<Acc<T>>& filter) {
+  Indices order;
+  order.reserve(count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (filter.passes(scores[i])) order.push_back(i);
+  }
+  radix_sort(order.data(), order.size(), [&](int32_t i) { return rank_key(scores[i]); });
+  return order;
+}
+
+template <class T, class IndexOf>
+std::vector<Box<Acc<T>>> gather_boxes(const T* boxes, int64_t count, const IndexOf& index_of) {
+  std::vector<Box<Acc<T>>> gathered(count);
+  for (int64_t i = 0; i < count; ++i) gathered[i] = load_box(boxes + 4 * int64_t(index_of(i)));
+  return gathered;
+}
+
+// Soft-NMS within one class. A box that is dropped gets the score NaN.
+template <class A>
+void decay_scores(const std::vector<Box<A>>& boxes, std::vector<A>& scores, const Decay<A>& decay,
+                  A min_score, A offset) {
+  constexpr int kLanes = simd::kLanes<A>;
+  constexpr A kGone = std::numeric_limits<A>::quiet_NaN();
+  const Vec<A> harmless = broadcast(decay.harmless()), offsets = broadcast(offset);
+  int64_t length = boxes.size();
+  Indices origins = first_indices(length);
+  Columns<A, A> columns(length, kGone);
+  for (int64_t i = 0; i < length; ++i) columns.set(i, boxes[i], scores[i] >= min_score ? scores[i] : kGone);
+  scores.assign(length, kGone);
+
+  for (int64_t round = 1;; ++round) {
+    if (round % 64 == 0) {  // Close the gaps that picked and dropped boxes left.
+      const int64_t before = std::exchange(length, 0);
+      for (int64_t i = 0; i < before; ++i) {
+        const A score = columns.value(i);
+        if (score != score) continue;
+        columns.set_value(i, kGone);
+        columns.set(length, columns.box(i), score);
+        origins[length++] = origins[i];
+      }
+    }
+    const int64_t groups = ceil_div(length, kLanes);
+    Vec<A> tops = broadcast(min_score);
+    for (int64_t g = 0; g < groups; ++g) tops = greater(columns.group(g).values, tops);
+    A top = min_score;
+    for (int lane = 0; lane < kLanes; ++lane) top = greater(tops[lane], top);
+    int64_t best = 0;
+    while (best < length && !simd::any(columns.group(best / kLanes).values == top)) best += kLanes;
+    if (best >= length) return;
+    while (columns.value(best) != top) ++best;
+
+    scores[origins[best]] = top;
+    columns.set_value(best, kGone);
+    const Box<Vec<A>> picked = in_every_lane(columns.box(best));
+    for (int64_t g = 0; g < groups; ++g) {
+      auto& group = columns.group(g);
+      const Vec<A> overlaps = iou(picked, group.boxes, offsets);
+      const auto affected = (overlaps > harmless) & (group.values == group.values);
+      if (!simd::any(affected)) continue;
+      Vec<A> decayed = group.values;
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (affected[lane]) decayed[lane] *= decay(overlaps[lane]);
+      }
+      group.values = decayed >= min_score ? decayed : broadcast(kGone);
+    }
+  }
+}
+
+}  // namespace
+
+int64_t nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+            int64_t offset, double score_threshold, int64_t limit, const Out& dets, const Out& keep) {
+  return dispatch(boxes.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    using A = Acc<T>;
+    const Detections<T> result = {boxes.data<T>(), dets.data<T>(), keep.data<int64_t>()};
+    const T* score = scores.data<T>();
+    const int64_t* label = labels.data<int64_t>();
+    const Indices order = by_falling_score(score, scores.numel, ScoreFilter<A>(score_threshold));
+
+    std::vector<char> kept(order.size());
+    const auto label_of = [&](int32_t rank) { return label[order[rank]]; };
+    for_each_class(first_indices(order.size()), label, label_of, [&](const int32_t* ranks, int64_t count) {
+      const auto members = gather_boxes(result.boxes, count, [&](int64_t i) { return order[ranks[i]]; });
+      const Indices leaders = find_leaders<A>(members, iou_threshold, offset, limit);
+      for (int64_t i = 0; i < count; ++i) kept[ranks[i]] = leaders[i] == i;
+    });
+
+    int64_t rows = 0;
+    for (size_t rank = 0; rank < order.size() && rows < limit; ++rank) {
+      result.write(rows, order[rank],
+                   score[order[rank]]);  // Overwritten unless kept: no branch to mispredict.
+      rows += kept[rank];
+    }
+    return rows;
+  });
+}
+
+int64_t soft_nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+                 double sigma, double min_score, int64_t method, int64_t offset, const Out& dets,
+                 const Out& keep) {
+  return dispatch(boxes.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    using A = Acc<T>;
+    const Detections<T> result = {boxes.data<T>(), dets.data<T>(), keep.data<int64_t>()};
+    const int64_t* label = labels.data<int64_t>();
+    std::vector<A> decayed(scores.data<T>(), scores.data<T>() + scores.numel);
+
+    const auto label_of = [&](int32_t i) { return label[i]; };
+    for_each_class(first_indices(scores.numel), label, label_of, [&](const int32_t* items, int64_t count) {
+      std::vector<A> own(count);
+      for (int64_t i = 0; i < count; ++i) own[i] = decayed[items[i]];
+      const auto members = gather_boxes(result.boxes, count, [&](int64_t i) { return items[i]; });
+      decay_scores<A>(members, own, {method, A(iou_threshold), A(sigma)}, min_score, offset);
+      for (int64_t i = 0; i < count; ++i) decayed[items[i]] = own[i];
+    });
+
+    int64_t rows = 0;
+    for (const int32_t i : by_falling_score(decayed.data(), scores.numel, ScoreFilter<A>(0))) {
+      if (decayed[i] == decayed[i]) result.write(rows++, i, T(decayed[i]));
+    }
+    return rows;
+  });
+}
+
+void nms_match(Context&, const In& boxes, const In& scores, double iou_threshold, const Out& order,
+               const Out& leaders) {
+  dispatch(boxes.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    using A = Acc<T>;
+    const Indices ranked = by_falling_score(scores.data<T>(), scores.numel, ScoreFilter<A>(0));
+    const auto members = gather_boxes(boxes.data<T>(), scores.numel, [&](int64_t i) { return ranked[i]; });
+    const Indices found = find_leaders<A>(members, inclusive<A>(iou_threshold), 0, scores.numel);
+    std::copy(ranked.begin(), ranked.end(), order.data<int64_t>());
+    std::copy(found.begin(), found.end(), leaders.data<int64_t>());
+  });
+}
+
+}  // namespace mmf

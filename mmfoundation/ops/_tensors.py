@@ -1,0 +1,99 @@
+"""Checks and allocations that ops share."""
+
+import numbers
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+__all__ = [
+    "FLOATS",
+    "INTEGERS",
+    "accumulation_dtype",
+    "as_pair",
+    "check_choice",
+    "check_range",
+    "check_tensor",
+    "empty_gradient",
+    "gradient_format",
+    "shape_only",
+]
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+def check_tensor(
+    name: str,
+    value: Any,
+    shape: Sequence[int | str],
+    *,
+    dtypes: Collection[torch.dtype] = FLOATS,
+    beside: Tensor | None = None,
+) -> None:
+    """Raise unless `value` is such a tensor, on the device of `beside`. A string in `shape` is any size."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, but got {type(value).__name__}")
+    if value.dtype not in dtypes:
+        raise TypeError(f"{name} must have the dtype {' or '.join(map(str, dtypes))}, but got {value.dtype}")
+    sizes = value.shape
+    fits = len(sizes) == len(shape)
+    for size, wanted in zip(sizes, shape, strict=False):
+        fits = fits and (isinstance(wanted, str) or size == wanted)
+    if not fits:
+        raise ValueError(f"{name} must have the shape ({', '.join(map(str, shape))}), but got {tuple(sizes)}")
+    if beside is not None and value.device != beside.device:
+        raise ValueError(
+            f"{name} must be on {beside.device} like the other tensors, but is on {value.device}"
+        )
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}")
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    """Raise unless low <= value <= high, which NaN never is."""
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be between {low} and {high}, but got {value}")
+
+
+def as_pair(name: str, value: int | Sequence[int]) -> tuple[int, int]:
+    """A height and a width, from one integer or two."""
+    pair = (
+        tuple(value) if isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1 else (value, value)
+    )  # type: ignore[arg-type]
+    if len(pair) != 2:
+        raise ValueError(f"{name} must be one integer or two, but got {value!r}")
+    return _as_size(name, pair[0]), _as_size(name, pair[1])
+
+
+def _as_size(name: str, value: Any) -> Any:
+    if isinstance(value, (int, torch.SymInt)):
+        return value
+    if isinstance(value, numbers.Integral) or (isinstance(value, Tensor) and value.dtype in INTEGERS):
+        return int(value)
+    raise TypeError(f"{name} must be one integer or two, but holds {value!r}")
+
+
+def accumulation_dtype(tensor: Tensor) -> torch.dtype:
+    """The dtype in which kernels sum this tensor's values and keep their coordinates."""
+    return torch.float64 if tensor.dtype == torch.float64 else torch.float32
+
+
+def gradient_format(tensor: Tensor) -> torch.memory_format:
+    channels_last = tensor.dim() == 4 and tensor.size(1) > 1 and tensor.stride(1) == 1
+    return torch.channels_last if channels_last else torch.contiguous_format
+
+
+def empty_gradient(tensor: Tensor) -> Tensor:
+    """A dense, uninitialised tensor like this one: channels-last if it is, and else contiguous."""
+    return torch.empty_like(tensor, memory_format=gradient_format(tensor))
+
+
+def shape_only(maps: Tensor) -> Tensor:
+    """A stand-in for (N, C, H, W) maps, with their shape and `gradient_format` but none of their memory."""
+    channels = maps.size(1) if gradient_format(maps) == torch.channels_last else 1
+    return maps.new_empty((1, channels, 1, 1)).expand(maps.shape)

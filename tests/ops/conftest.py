@@ -1,0 +1,52 @@
+"""The `device` fixture runs a test on each set of kernels.
+
+With MMFOUNDATION_TEST_SANITIZED set, as tools/sanitize.sh does, they come from the sanitized build.
+"""
+
+import functools
+import os
+
+import pytest
+import simt_build
+import torch
+
+from mmfoundation.ops import _native
+
+SANITIZED = bool(os.environ.get("MMFOUNDATION_TEST_SANITIZED"))
+BACKENDS = ["cpu", "simt"] if SANITIZED else ["cpu", "baseline", "simt", "reversed"]
+
+
+@functools.cache
+def built_for_tests(name):
+    return _native.Kernels(simt_build.build(SANITIZED) / f"lib{name}.so")
+
+
+@pytest.fixture(params=[*BACKENDS, pytest.param("cuda", marks=pytest.mark.cuda)])
+def backend(request, monkeypatch):
+    """cpu: the best instruction set; baseline: without AVX2; simt, reversed: emulated CUDA in two orders."""
+    name = request.param
+    if name in ("simt", "reversed"):
+        monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("simt"))
+    elif name == "baseline":
+        monkeypatch.setitem(_native._chosen, "cpu", _native.load("cpu"))
+    elif SANITIZED:
+        monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("cpu"))
+    if name == "reversed":
+        monkeypatch.setenv("MMFOUNDATION_SIMT_REVERSE", "1")
+    return name
+
+
+@pytest.fixture
+def device(backend):
+    return torch.device("cuda" if backend == "cuda" else "cpu")
+
+
+@pytest.fixture
+def cuda_kernels(backend):
+    """Whether the .cu files run, really or emulated. They guard against what the CPU's refuse."""
+    return backend not in ("cpu", "baseline")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)

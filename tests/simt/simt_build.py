@@ -1,0 +1,35 @@
+"""Libraries that only the tests use: the CUDA kernels under emulation, and sanitized builds."""
+
+import dataclasses
+import fcntl
+from pathlib import Path
+
+import native_build
+
+HERE = Path(__file__).parent
+FOLDER = native_build.ROOT / "build"
+SANITIZE = ("-O1", "-g1", "-fsanitize=address,alignment", "-fno-sanitize-recover=all")
+
+
+def emulated(*flags):
+    include = f"-I{HERE / 'include'}"
+    library = native_build.host_library(
+        "simt", "*.cu", "-O1", *flags, include, "-Wno-unknown-pragmas", "-xc++"
+    )
+    # The scheduler jumps between stacks, which the sanitizer and glibc's checked longjmp would object to.
+    library.commands[HERE / "scheduler.cpp"] = native_build.host_command(include, "-fcf-protection=none")
+    return library
+
+
+def build(sanitized=False):
+    """Return the folder that holds libsimt.so, and if `sanitized`, a libcpu.so of the best instruction set."""
+    libraries = [emulated()]
+    if sanitized:
+        cpu = native_build.host_library("cpu", "cpu*.cpp", *SANITIZE, *native_build.AVX2_FLAGS)
+        libraries = [dataclasses.replace(each, link_flags=SANITIZE) for each in (emulated(*SANITIZE), cpu)]
+    folder = FOLDER / ("sanitized" if sanitized else "simt")
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:  # Test workers all arrive here at once.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        native_build.build(libraries, folder)
+    return folder

@@ -23,7 +23,7 @@ OPENCV = (
 
 
 def opencv_requirement() -> str:
-    """Keep the OpenCV that is installed: its distributions overwrite each other. Else take the headless one."""
+    """The OpenCV that is installed, since its distributions overwrite each other; else the headless one."""
     # An isolated build hides the environment from sys.path, but not from sysconfig.
     folders = [sysconfig.get_path("platlib"), *sys.path]
     installed = (name for name in OPENCV if any(importlib.metadata.distributions(name=name, path=folders)))

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-__all__ = ["Kernels", "MissingKernelsError", "kernels_for", "load"]
+__all__ = ["REINSTALL", "Kernels", "MissingKernelsError", "kernels_for", "load"]
 
 _FOLDER = Path(__file__).with_name("lib")
-_REINSTALL = "run `pip install --no-build-isolation --force-reinstall --no-deps .` in mmfoundation's source"
+REINSTALL = "run `pip install --no-build-isolation --force-reinstall --no-deps .` in mmfoundation's source"
 
 
 class MissingKernelsError(RuntimeError):
@@ -46,13 +46,13 @@ def load(name: str) -> Kernels:
     if not file.exists() and name == "cuda":
         raise MissingKernelsError(
             "mmfoundation was built without CUDA kernels, because nvcc was not found or MMFOUNDATION_CUDA "
-            f"was 0. Put the CUDA toolkit's nvcc on PATH, or set CUDA_HOME, and {_REINSTALL}."
+            f"was 0. Put the CUDA toolkit's nvcc on PATH, or set CUDA_HOME, and {REINSTALL}."
         )
     try:
         return Kernels(file)
     except OSError as error:
         raise MissingKernelsError(
-            f"mmfoundation's kernels do not load ({error}). To mend it, {_REINSTALL}."
+            f"mmfoundation's kernels do not load ({error}). To mend it, {REINSTALL}."
         ) from error
 
 

@@ -190,5 +190,5 @@ def _without_autocast(device_type: str) -> contextlib.AbstractContextManager[Any
 def _warn_of_fallback(device_type: str) -> None:
     if device_type not in _warned_devices:
         _warned_devices.add(device_type)
-        message = f"mmfoundation has no kernels for this {device_type} device; its ops run in plain PyTorch, slowly."
+        message = f"mmfoundation has no kernels for this {device_type} device, so it uses slow plain PyTorch."
         warnings.warn(message, stacklevel=2)

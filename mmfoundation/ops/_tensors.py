@@ -60,11 +60,10 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
         raise ValueError(f"{name} must be between {low} and {high}, but got {value}")
 
 
-def as_pair(name: str, value: int | Sequence[int]) -> tuple[int, int]:
+def as_pair(name: str, value: Any) -> tuple[int, int]:
     """A height and a width, from one integer or two."""
-    pair = (
-        tuple(value) if isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1 else (value, value)
-    )  # type: ignore[arg-type]
+    is_sequence = isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1
+    pair = tuple(value) if is_sequence else (value, value)
     if len(pair) != 2:
         raise ValueError(f"{name} must be one integer or two, but got {value!r}")
     return _as_size(name, pair[0]), _as_size(name, pair[1])

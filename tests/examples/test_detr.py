@@ -27,6 +27,7 @@ PHOTO = PACKAGE / "data/coffee.jpg"
 WINDOWS = plan_windows(300, 300, tiles_per_side=2, overlap=0.5)
 
 
+@pytest.mark.hub
 def test_raw_outputs_match_transformers():
     from transformers import DetrForObjectDetection
 
@@ -45,6 +46,7 @@ def test_raw_outputs_match_transformers():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.hub
 def test_the_demo_finds_one_cup(tmp_path, capsys, device):
     options = ["--out-dir", str(tmp_path), "--device", device, "--cfg-options", "inference.scale=(600,400)"]
     assert cli.main(options) == 0

@@ -1,5 +1,7 @@
 """What holds for every declared op, tried on its own example."""
 
+import functools
+
 import pytest
 import torch
 from op_testing import FLOATS, assert_close, only_on, relaid, with_gradients
@@ -76,12 +78,14 @@ def test_a_tensor_of_the_wrong_kind_is_refused(op, device):
 @every_op
 @only_on("cpu", "cuda")
 @pytest.mark.parametrize("layout", ["gaps", "channels_last"])
+@pytest.mark.unsanitized
 def test_opcheck(op, device, layout):
     torch.library.opcheck(op.operator, example(op, device, change=lambda tensor: relaid(tensor, layout)))
 
 
 @every_op
 @only_on("cpu", "cuda")
+@pytest.mark.unsanitized
 def test_compiles_as_one_graph(op, device):
     torch.compiler.reset()
     compiled = torch.compile(lambda *args: op(*args), fullgraph=True, backend="aot_eager")
@@ -91,7 +95,7 @@ def test_compiles_as_one_graph(op, device):
 @every_op
 @only_on("cpu")
 def test_thread_count_does_not_change_a_bit(op, device, request):
-    request.addfinalizer(lambda threads=torch.get_num_threads(): torch.set_num_threads(threads))
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     runs = []
     for threads in (1, 3):
         torch.set_num_threads(threads)
@@ -146,6 +150,7 @@ def test_gradcheck(op, device):
 
 @with_backward
 @only_on("cpu")
+@pytest.mark.unsanitized
 def test_second_derivatives_are_right(op, device):
     assert torch.autograd.gradgradcheck(op, example(op, device, torch.float64), fast_mode=True)
 
@@ -173,6 +178,7 @@ def test_forward_mode_raises_rather_than_give_zero(op, device):
     [op for op in _op.OPS.values() if op.name not in ("nms", "soft_nms")]
 )  # Their sizes depend on the data.
 @only_on("cuda")
+@pytest.mark.unsanitized
 def test_replays_from_a_cuda_graph(op, device):
     wanted = results(op, example(op, device))
     args = example(op, device)

@@ -72,6 +72,7 @@ def test_enough_boxes_for_the_index_on_every_device(device):
 
 
 @only_on("cpu", "cuda")
+@pytest.mark.unsanitized
 def test_a_million_boxes_on_separate_tiles(device):
     tile, scores = random_boxes(1000, 900, 90).round(), torch.randperm(1000).float()
     shifts = 1000.0 * torch.cartesian_prod(torch.arange(40), torch.arange(25)).repeat(1, 2)
@@ -227,6 +228,7 @@ def test_nms_match_on_numpy():
 
 
 @only_on("cpu", "cuda")
+@pytest.mark.unsanitized
 def test_the_public_functions_compile_with_inductor(device):
     def select(boxes, scores, labels):
         dets, keep = batched_nms(boxes, scores.sigmoid(), labels, dict(type="nms", iou_threshold=0.5))

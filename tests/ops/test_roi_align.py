@@ -109,6 +109,7 @@ def test_empty_inputs(device, mode, batch, channels, count):
 
 @only_on("cpu", "simt", "cuda")
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.unsanitized
 def test_more_than_two_billion_elements(device, memory_format):
     maps = torch.empty(33, 64, 1024, 1024, dtype=torch.half, device=device, memory_format=memory_format)
     maps[32, :, :4, :4] = 1  # On the CPU, pages that are never touched take no memory.
@@ -126,6 +127,7 @@ def test_an_average_does_not_hold_on_to_its_input():
 
 
 @only_on("cpu", "cuda")
+@pytest.mark.unsanitized
 def test_the_layer_compiles_with_inductor(device):
     layer = RoIAlign(3, 0.5, 2)
     compiled = torch.compile(lambda x, r: layer(x * 2, r) + 1, fullgraph=True, dynamic=True)

@@ -22,7 +22,7 @@ def emulated(*flags):
 
 
 def build(sanitized=False):
-    """Return the folder that holds libsimt.so, and if `sanitized`, a libcpu.so of the best instruction set."""
+    """Return the folder that holds libsimt.so, and if `sanitized`, a libcpu.so too."""
     libraries = [emulated()]
     if sanitized:
         cpu = native_build.host_library("cpu", "cpu*.cpp", *SANITIZE, *native_build.AVX2_FLAGS)

@@ -23,6 +23,24 @@ MMF_INLINE Lerp<A> lerp_clamped(A position, int32_t size) {
   return {low, lesser(low + 1, size - 1), 1 - fraction, fraction, true};
 }
 
+// A Lerp, and how its weights change with the position.
+template <class A>
+struct SlopedLerp : Lerp<A> {
+  A low_slope, high_slope;
+};
+
+// The rule of deformable convolution and attention: the map is surrounded by zeros.
+template <class A>
+MMF_INLINE SlopedLerp<A> lerp_padded(A position, int32_t size) {
+  if (!(position > A(-1) && position < A(size))) return {{0, 0, A(0), A(0), false}, A(0), A(0)};
+  const A floor = std::floor(position), fraction = position - floor;
+  const auto low = static_cast<int32_t>(floor);
+  const A has_low = A(low >= 0), has_high = A(low + 1 < size);
+  return {{greater(low, 0), lesser(low + 1, size - 1), has_low * (1 - fraction), has_high * fraction, true},
+          -has_low,
+          has_high};
+}
+
 // Calls visit(y, x, weight) for the four corners of a sample, or for none if it is outside.
 template <class A, class Visit>
 MMF_INLINE void for_each_corner(const Lerp<A>& y, const Lerp<A>& x, const Visit& visit) {

@@ -1,0 +1,7 @@
+"""`python -m mmfoundation`."""
+
+import sys
+
+from mmfoundation.cli import main
+
+sys.exit(main())

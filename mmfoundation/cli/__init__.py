@@ -1,0 +1,43 @@
+"""The `mmfoundation` command."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from mmfoundation.config import DictAction
+from mmfoundation.version import __version__
+
+__all__ = ["main"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("mmfoundation")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    commands.add_parser("doctor", help="check the installation, and each op on each device")
+
+    bench = commands.add_parser("bench", help="time the ops beside their peers")
+    bench.add_argument("names", nargs="*", metavar="NAME", help="workloads, or patterns such as 'nms-*'")
+    bench.add_argument("--device", default="cpu")
+    bench.add_argument("--repeats", type=int, default=5, help="the best of this many rounds counts")
+    bench.add_argument("--chart", metavar="FILE", help="also draw the speed-ups, as .svg or .png")
+    bench.add_argument("--list", action="store_true", help="only name the workloads")
+
+    config = commands.add_parser("config", help="print a config with its bases and variables resolved")
+    config.add_argument("file", help="a .py, .yaml or .json config; a .py config is run as code")
+    config.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="overrides")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    options = vars(_parser().parse_args(argv))
+    command = importlib.import_module(f"{__name__}.{options.pop('command')}")  # Only some need torch.
+    try:
+        status: int = command.run(**options)
+    except (OSError, ValueError, ImportError) as error:
+        print("mmfoundation:", error, *getattr(error, "__notes__", ()), file=sys.stderr)
+        return 1
+    return status

@@ -3,6 +3,7 @@
 Subpackages, and the names they share at this level, are imported on first use.
 """
 
+import functools
 import importlib
 import importlib.util
 import pkgutil
@@ -25,17 +26,23 @@ def __getattr__(name: str) -> Any:
     if name == "__all__":
         return [export for package in _FLATTENED for export in _load(package).__all__]
     if name.isidentifier() and not name.startswith("_"):
+        if package := _package_of(name):
+            return getattr(package, name)  # Not cached here, or a mock that is in place now would stay.
         if importlib.util.find_spec(f"{__name__}.{name}"):
             return _load(name)
-        for package in map(_load, _FLATTENED):
-            if name in package.__all__:
-                return globals().setdefault(name, getattr(package, name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     packages = [module.name for module in pkgutil.iter_modules(globals()["__path__"]) if module.ispkg]
     return sorted({"__version__", *packages, *__getattr__("__all__")})
+
+
+@functools.cache
+def _package_of(name: str) -> Any:
+    if importlib.util.find_spec(f"{__name__}.{name}"):
+        return None
+    return next((package for package in map(_load, _FLATTENED) if name in package.__all__), None)
 
 
 def _load(package: str) -> Any:

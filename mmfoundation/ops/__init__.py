@@ -1,14 +1,28 @@
 """Ops for detection, segmentation and pose, with kernels for the CPU and CUDA."""
 
+from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
 from mmfoundation.ops.info import get_compiler_version, get_compiling_cuda_version
+from mmfoundation.ops.modulated_deform_conv import (
+    ModulatedDeformConv2d,
+    ModulatedDeformConv2dPack,
+    modulated_deform_conv2d,
+)
 from mmfoundation.ops.nms import batched_nms, nms, nms_match, soft_nms
 from mmfoundation.ops.roi_align import RoIAlign, roi_align
+from mmfoundation.ops.saconv import SAConv2d
 
 __all__ = [
+    "DeformConv2d",
+    "DeformConv2dPack",
+    "ModulatedDeformConv2d",
+    "ModulatedDeformConv2dPack",
     "RoIAlign",
+    "SAConv2d",
     "batched_nms",
+    "deform_conv2d",
     "get_compiler_version",
     "get_compiling_cuda_version",
+    "modulated_deform_conv2d",
     "nms",
     "nms_match",
     "roi_align",

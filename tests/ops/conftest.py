@@ -31,6 +31,8 @@ def backend(request, monkeypatch):
         monkeypatch.setitem(_native._chosen, "cpu", _native.load("cpu"))
     elif SANITIZED:
         monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("cpu"))
+    if name == "cuda":  # TF32 is coarser than the tests' tolerance for float32.
+        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     if name == "reversed":
         monkeypatch.setenv("MMFOUNDATION_SIMT_REVERSE", "1")
     return name

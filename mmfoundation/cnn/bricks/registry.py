@@ -30,3 +30,7 @@ FEEDFORWARD_NETWORK = Registry("feed-forward network")
 POSITIONAL_ENCODING = Registry("positional encoding")
 TRANSFORMER_LAYER = Registry("transformer layer")
 TRANSFORMER_LAYER_SEQUENCE = Registry("transformer layer sequence")
+
+CONV_LAYERS.register_lazy("DCN", "mmfoundation.ops:DeformConv2dPack")
+CONV_LAYERS.register_lazy("DCNv2", "mmfoundation.ops:ModulatedDeformConv2dPack")
+CONV_LAYERS.register_lazy("SAC", "mmfoundation.ops:SAConv2d")

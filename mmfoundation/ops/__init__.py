@@ -1,5 +1,7 @@
 """Ops for detection, segmentation and pose, with kernels for the CPU and CUDA."""
 
+from mmfoundation.ops.bbox import bbox_overlaps
+from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
 from mmfoundation.ops.info import get_compiler_version, get_compiling_cuda_version
 from mmfoundation.ops.modulated_deform_conv import (
@@ -12,6 +14,9 @@ from mmfoundation.ops.roi_align import RoIAlign, roi_align
 from mmfoundation.ops.saconv import SAConv2d
 
 __all__ = [
+    "CARAFE",
+    "CARAFENaive",
+    "CARAFEPack",
     "DeformConv2d",
     "DeformConv2dPack",
     "ModulatedDeformConv2d",
@@ -19,6 +24,9 @@ __all__ = [
     "RoIAlign",
     "SAConv2d",
     "batched_nms",
+    "bbox_overlaps",
+    "carafe",
+    "carafe_naive",
     "deform_conv2d",
     "get_compiler_version",
     "get_compiling_cuda_version",

@@ -9,6 +9,8 @@
 #include <mmf/threads.h>
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 #include <vector>
 
 #include "math.h"
@@ -158,10 +160,11 @@ MMF_INLINE void write(A* target, V value) {
 // Calls visit(channel, zero) with a vector for each whole vector of channels, and a scalar for the rest.
 template <class A, class Visit>
 MMF_INLINE void for_each_part(int64_t width, const Visit& visit) {
-  int64_t c = 0;
-  for (; c + simd::kLanes<A> <= width; c += simd::kLanes<A>) visit(c, simd::Vec<A>{});
+  if (width == 1) return visit(0, A{});
+  const int64_t rest = width & (simd::kLanes<A> - 1), whole = width - rest;
+  for (int64_t c = 0; c < whole; c += simd::kLanes<A>) visit(c, simd::Vec<A>{});
 #pragma GCC unroll 1
-  for (; c < width; ++c) visit(c, A{});
+  for (int64_t c = 0; c < rest; ++c) visit(whole + c, A{});
 }
 
 template <class A>
@@ -229,26 +232,28 @@ void forward(const Convolution<A>& conv, const A* bias, const Maps<A>& output) {
   };
 
   parallel_for(slices.size(), 1, [&](int64_t begin, int64_t end) {
-    for (const Slice* slice = &slices[begin]; slice < slices.data() + end; ++slice) {
-      const Panels<A> panels = weights_of(*slice);
+    for (const Slice slice : std::span(slices).subspan(begin, end - begin)) {
+      const Panels<A> panels = weights_of(slice);
       if (output_room > conv.group_outputs)
-        std::fill_n(panels.data, slice->width * conv.taps * output_room, A(0));
-      conv.for_each_weight(*slice,
+        std::fill_n(panels.data, slice.width * conv.taps * output_room, A(0));
+      conv.for_each_weight(slice,
                            [&](int64_t o, int64_t k, int64_t i) { *panels.at(k, o) = conv.weight[i]; });
-      for (int64_t image = 0; image < batch; ++image) conv.fill_plane(image, *slice, plane_of(image, *slice));
+      for (int64_t image = 0; image < batch; ++image) conv.fill_plane(image, slice, plane_of(image, slice));
     }
   });
 
   prefer_huge_pages(output.data, output.numel() * sizeof(A));
+  // Runs of channels that share neither offsets nor outputs go one by one, to keep their planes in the cache.
+  const int64_t runs = std::gcd(conv.groups, conv.deform_groups), run_slices = slices.size() / runs;
   const int64_t tiles = ceil_div(conv.output_pixels, kTilePixels);
-  parallel_for(batch * tiles, 1, [&](int64_t begin, int64_t end) {
+  parallel_for(batch * runs * tiles, 1, [&](int64_t begin, int64_t end) {
     const Zeros<A> column_memory(kTilePixels * conv.column_room()), sum_memory(kTilePixels * output_room);
     const Matrix<A> columns = {column_memory.data(), conv.column_room(), 1},
                     sums = {sum_memory.data(), output_room, 1};
     const Buffer<Corners<A>> corners(conv.taps * kTilePixels);
     for (int64_t task = begin; task < end; ++task) {
-      const Tile tile = conv.tile(task / tiles, task % tiles * kTilePixels);
-      for (const Slice slice : slices) {
+      const Tile tile = conv.tile(task / tiles / runs, task % tiles * kTilePixels);
+      for (const Slice slice : std::span(slices).subspan(task / tiles % runs * run_slices, run_slices)) {
         if (slice.channel % conv.deform_channels == 0) {
           conv.for_each_sample(tile, slice.deform_group,
                                [&](int64_t i, int32_t tap, const Slots&, const Sample<A>& sample) {

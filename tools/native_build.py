@@ -161,7 +161,7 @@ def build(libraries: Sequence[Library], folder: Path) -> list[Path]:
     (folder / "build.ninja").write_text(rule + "".join(steps), encoding="utf-8")
     ninja = [sys.executable, "-m", "ninja"] if importlib.util.find_spec("ninja") else ["ninja"]
     jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
-    if subprocess.run([*ninja, "-j", jobs], cwd=folder, stdout=sys.stderr).returncode:
+    if subprocess.run([*ninja, "-j", jobs], cwd=folder, stdout=sys.__stderr__).returncode:
         raise SystemExit(
             "Compiling mmfoundation's ops failed; see above. MMFOUNDATION_CUDA=0 leaves CUDA out."
         )

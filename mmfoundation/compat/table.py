@@ -25,6 +25,9 @@ SOURCES: dict[str, list[str]] = {
 RENAMED: dict[str, dict[str, str]] = {
     "mmcv": {"__version__": "mmfoundation.compat.version:__version__"},
     "mmcv.version": {"__version__": "mmfoundation.compat.version:__version__"},
+    "mmcv.cnn.bricks.transformer": {
+        "MultiScaleDeformableAttention": "mmfoundation.ops:MultiScaleDeformableAttention"
+    },
     "mmcv.runner": {
         "_load_checkpoint": "mmfoundation.checkpoint:read_checkpoint",
         "_load_checkpoint_with_prefix": "mmfoundation.compat.legacy:load_checkpoint_with_prefix",

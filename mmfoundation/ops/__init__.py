@@ -3,11 +3,22 @@
 from mmfoundation.ops.bbox import bbox_overlaps
 from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
+from mmfoundation.ops.focal_loss import (
+    SigmoidFocalLoss,
+    SoftmaxFocalLoss,
+    sigmoid_focal_loss,
+    softmax_focal_loss,
+)
 from mmfoundation.ops.info import get_compiler_version, get_compiling_cuda_version
 from mmfoundation.ops.modulated_deform_conv import (
     ModulatedDeformConv2d,
     ModulatedDeformConv2dPack,
     modulated_deform_conv2d,
+)
+from mmfoundation.ops.multi_scale_deform_attn import (
+    MultiScaleDeformableAttention,
+    MultiScaleDeformableAttnFunction,
+    multi_scale_deformable_attention,
 )
 from mmfoundation.ops.nms import batched_nms, nms, nms_match, soft_nms
 from mmfoundation.ops.roi_align import RoIAlign, roi_align
@@ -21,8 +32,12 @@ __all__ = [
     "DeformConv2dPack",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
+    "MultiScaleDeformableAttention",
+    "MultiScaleDeformableAttnFunction",
     "RoIAlign",
     "SAConv2d",
+    "SigmoidFocalLoss",
+    "SoftmaxFocalLoss",
     "batched_nms",
     "bbox_overlaps",
     "carafe",
@@ -31,8 +46,11 @@ __all__ = [
     "get_compiler_version",
     "get_compiling_cuda_version",
     "modulated_deform_conv2d",
+    "multi_scale_deformable_attention",
     "nms",
     "nms_match",
     "roi_align",
+    "sigmoid_focal_loss",
     "soft_nms",
+    "softmax_focal_loss",
 ]

@@ -31,6 +31,7 @@ POSITIONAL_ENCODING = Registry("positional encoding")
 TRANSFORMER_LAYER = Registry("transformer layer")
 TRANSFORMER_LAYER_SEQUENCE = Registry("transformer layer sequence")
 
+ATTENTION.register_lazy("MultiScaleDeformableAttention", "mmfoundation.ops:MultiScaleDeformableAttention")
 CONV_LAYERS.register_lazy("DCN", "mmfoundation.ops:DeformConv2dPack")
 CONV_LAYERS.register_lazy("DCNv2", "mmfoundation.ops:ModulatedDeformConv2dPack")
 CONV_LAYERS.register_lazy("SAC", "mmfoundation.ops:SAConv2d")

@@ -8,21 +8,17 @@ from torch import Tensor, nn
 
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import (
-    accumulation_dtype,
-    as_pair,
-    check_choice,
-    check_range,
-    check_tensor,
-    empty_gradient,
-    shape_only,
+from mmfoundation.ops._rois import (
+    as_coordinates,
+    check_regions,
+    check_sampling_ratio,
+    sample_steps,
+    valid_rois,
 )
+from mmfoundation.ops._tensors import accumulation_dtype, as_pair, check_choice, empty_gradient, shape_only
 from mmfoundation.utils import deprecated_api_warning
 
 __all__ = ["RoIAlign", "roi_align"]
-
-_MOST_SAMPLES = 1 << 16  # Along one side of a bin, as in csrc/ops/roi_align/math.h.
-_LONGEST_SIDE = 1 << 24  # float32 names every pixel up to here.
 
 
 def roi_align(
@@ -93,11 +89,8 @@ class RoIAlign(nn.Module):
 def _sample_positions(low: Tensor, high: Tensor, bins: int, sampling_ratio: int, aligned: bool) -> Tensor:
     """(bins, samples) positions along one axis of one region."""
     bin_length = (high - low if aligned else (high - low).clamp(min=1)) / low.new_tensor(bins)
-    samples = sampling_ratio
-    if samples <= 0:
-        samples = int(bin_length.nan_to_num(0).ceil().clamp(0, _MOST_SAMPLES))
-    bin_index, sample_index = (torch.arange(n, dtype=low.dtype, device=low.device) for n in (bins, samples))
-    return low + bin_index[:, None] * bin_length + (sample_index + 0.5) * bin_length / low.new_tensor(samples)
+    bin_index = torch.arange(bins, dtype=low.dtype, device=low.device)
+    return low + bin_index[:, None] * bin_length + sample_steps(bin_length, sampling_ratio)
 
 
 def _sampling_weights(positions: Tensor, size: int) -> Tensor:
@@ -133,7 +126,7 @@ class _RoIAlign(Op):
     ) -> Tensor:
         maps = input.to(accumulation_dtype(input))
         rois = rois.detach().to(maps.dtype)
-        valid = rois.isfinite().all(1) & (rois[:, 0] >= 0) & (rois[:, 0] < len(maps))
+        valid = valid_rois(rois, len(maps))
         corners = rois[:, 1:] * scale - (0.5 if aligned else 0.0)
         zeros = maps[:0].sum() + maps.new_zeros(
             maps.size(1), height, width
@@ -158,14 +151,8 @@ class _RoIAlign(Op):
     def check(
         input: Tensor, rois: Tensor, height: int, width: int, scale: float, ratio: int, *_: bool
     ) -> None:
-        check_tensor("input", input, ("N", "C", "H", "W"))
-        check_tensor("rois", rois, ("R", 5), beside=input)
-        for side in input.shape[2:]:
-            check_range("the height and width of input", side, 1, _LONGEST_SIDE)
-        for side in (height, width):
-            check_range("output_size", side, 1, _LONGEST_SIDE)
-        check_range("spatial_scale", scale, 0, 1e30)
-        check_range("sampling_ratio", ratio, -1, 1024)
+        check_regions(input, rois, height, width, scale)
+        check_sampling_ratio(ratio)
 
     @staticmethod
     def fake(input: Tensor, rois: Tensor, height: int, width: int, *_: Any) -> Tensor:
@@ -176,7 +163,7 @@ class _RoIAlign(Op):
         kernels: Kernels, input: Tensor, rois: Tensor, height: int, width: int, *sampling: Any
     ) -> Tensor:
         output = _RoIAlign.fake(input, rois, height, width)
-        kernels.roi_align(input, rois.to(accumulation_dtype(input)).contiguous(), *sampling, output)
+        kernels.roi_align(input, as_coordinates(rois, input), *sampling, output)
         return output
 
     def saved(self, input: Tensor, *others: Any) -> tuple[Any, ...]:  # type: ignore[override]
@@ -195,7 +182,7 @@ class _RoIAlign(Op):
         *sampling: Any,
     ) -> tuple[Tensor]:
         grad_input = empty_gradient(input)
-        rois = rois.to(accumulation_dtype(input)).contiguous()
+        rois = as_coordinates(rois, input)
         kernels.roi_align_backward(grad.contiguous(), input, rois, *sampling, grad_input)
         return (grad_input,)
 

@@ -4,16 +4,19 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from op_testing import FLOATS, assert_close, assert_matches, only_on, random_boxes, relaid, sprinkled
+from op_testing import (
+    assert_close,
+    assert_matches,
+    hostile_rois,
+    only_on,
+    random_rois,
+    varied_maps,
+)
 
 from mmfoundation.ops import RoIAlign, roi_align
 from mmfoundation.ops._op import OPS
 
 both_modes = pytest.mark.parametrize("mode", ["avg", "max"])
-
-
-def random_rois(count, batch, extent=40.0, largest=30.0):
-    return torch.cat([torch.randint(batch, (count, 1)), random_boxes(count, extent, largest) - extent / 5], 1)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 16, 21, 132])
@@ -48,21 +51,9 @@ def test_bins_wider_than_the_listed_taps(device):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_matches_the_reference_on_hostile_rois(device, cuda_kernels, seed):
-    torch.manual_seed(seed)
-    shape = 2, [2, 20, 32][seed % 3], *torch.randint(1, 14, (2,)).tolist()
-    maps = relaid(
-        torch.randn(shape).to(device, FLOATS[seed % 4]), ["gaps", "channels_last", "shifted"][seed // 6]
-    )
-    rois = random_rois(12, 2, 16, 12)
-    rois[:3] = rois[:3, [0, 3, 4, 1, 2]]
-    if cuda_kernels:
-        rois = sprinkled(rois)
-    else:
-        rois[:, 1:] = sprinkled(rois[:, 1:]).nan_to_num()
+    maps, rois = varied_maps(seed, device), hostile_rois(cuda_kernels)
     settings = 3, 2, 0.8, [0, 0, 1, 3, 20][seed % 5], seed // 4 % 2 == 1, seed % 7 < 4
-    assert_matches(
-        OPS["roi_align"], OPS["roi_align"].reference, maps.requires_grad_(), rois.to(device), *settings
-    )
+    assert_matches(OPS["roi_align"], OPS["roi_align"].reference, maps, rois.to(device), *settings)
 
 
 @both_modes

@@ -1,8 +1,15 @@
 """Ops for detection, segmentation and pose, with kernels for the CPU and CUDA."""
 
 from mmfoundation.ops.bbox import bbox_overlaps
+from mmfoundation.ops.border_align import BorderAlign, border_align
 from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
+from mmfoundation.ops.deform_roi_pool import (
+    DeformRoIPool,
+    DeformRoIPoolPack,
+    ModulatedDeformRoIPoolPack,
+    deform_roi_pool,
+)
 from mmfoundation.ops.focal_loss import (
     SigmoidFocalLoss,
     SoftmaxFocalLoss,
@@ -22,27 +29,35 @@ from mmfoundation.ops.multi_scale_deform_attn import (
 )
 from mmfoundation.ops.nms import batched_nms, nms, nms_match, soft_nms
 from mmfoundation.ops.roi_align import RoIAlign, roi_align
+from mmfoundation.ops.roi_pool import RoIPool, roi_pool
 from mmfoundation.ops.saconv import SAConv2d
 
 __all__ = [
     "CARAFE",
+    "BorderAlign",
     "CARAFENaive",
     "CARAFEPack",
     "DeformConv2d",
     "DeformConv2dPack",
+    "DeformRoIPool",
+    "DeformRoIPoolPack",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
+    "ModulatedDeformRoIPoolPack",
     "MultiScaleDeformableAttention",
     "MultiScaleDeformableAttnFunction",
     "RoIAlign",
+    "RoIPool",
     "SAConv2d",
     "SigmoidFocalLoss",
     "SoftmaxFocalLoss",
     "batched_nms",
     "bbox_overlaps",
+    "border_align",
     "carafe",
     "carafe_naive",
     "deform_conv2d",
+    "deform_roi_pool",
     "get_compiler_version",
     "get_compiling_cuda_version",
     "modulated_deform_conv2d",
@@ -50,6 +65,7 @@ __all__ = [
     "nms",
     "nms_match",
     "roi_align",
+    "roi_pool",
     "sigmoid_focal_loss",
     "soft_nms",
     "softmax_focal_loss",

@@ -3,6 +3,8 @@
 from mmfoundation.ops.bbox import bbox_overlaps
 from mmfoundation.ops.border_align import BorderAlign, border_align
 from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
+from mmfoundation.ops.cc_attention import CrissCrossAttention
+from mmfoundation.ops.corner_pool import CornerPool
 from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
 from mmfoundation.ops.deform_roi_pool import (
     DeformRoIPool,
@@ -17,6 +19,7 @@ from mmfoundation.ops.focal_loss import (
     softmax_focal_loss,
 )
 from mmfoundation.ops.info import get_compiler_version, get_compiling_cuda_version
+from mmfoundation.ops.masked_conv import MaskedConv2d, masked_conv2d
 from mmfoundation.ops.modulated_deform_conv import (
     ModulatedDeformConv2d,
     ModulatedDeformConv2dPack,
@@ -28,29 +31,38 @@ from mmfoundation.ops.multi_scale_deform_attn import (
     multi_scale_deformable_attention,
 )
 from mmfoundation.ops.nms import batched_nms, nms, nms_match, soft_nms
+from mmfoundation.ops.point_sample import SimpleRoIAlign, point_sample, rel_roi_point_to_rel_img_point
+from mmfoundation.ops.psa_mask import PSAMask
 from mmfoundation.ops.roi_align import RoIAlign, roi_align
 from mmfoundation.ops.roi_pool import RoIPool, roi_pool
 from mmfoundation.ops.saconv import SAConv2d
+from mmfoundation.ops.sync_bn import SyncBatchNorm
 
 __all__ = [
     "CARAFE",
     "BorderAlign",
     "CARAFENaive",
     "CARAFEPack",
+    "CornerPool",
+    "CrissCrossAttention",
     "DeformConv2d",
     "DeformConv2dPack",
     "DeformRoIPool",
     "DeformRoIPoolPack",
+    "MaskedConv2d",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
     "ModulatedDeformRoIPoolPack",
     "MultiScaleDeformableAttention",
     "MultiScaleDeformableAttnFunction",
+    "PSAMask",
     "RoIAlign",
     "RoIPool",
     "SAConv2d",
     "SigmoidFocalLoss",
+    "SimpleRoIAlign",
     "SoftmaxFocalLoss",
+    "SyncBatchNorm",
     "batched_nms",
     "bbox_overlaps",
     "border_align",
@@ -60,10 +72,13 @@ __all__ = [
     "deform_roi_pool",
     "get_compiler_version",
     "get_compiling_cuda_version",
+    "masked_conv2d",
     "modulated_deform_conv2d",
     "multi_scale_deformable_attention",
     "nms",
     "nms_match",
+    "point_sample",
+    "rel_roi_point_to_rel_img_point",
     "roi_align",
     "roi_pool",
     "sigmoid_focal_loss",

@@ -35,4 +35,6 @@ ATTENTION.register_lazy("MultiScaleDeformableAttention", "mmfoundation.ops:Multi
 CONV_LAYERS.register_lazy("DCN", "mmfoundation.ops:DeformConv2dPack")
 CONV_LAYERS.register_lazy("DCNv2", "mmfoundation.ops:ModulatedDeformConv2dPack")
 CONV_LAYERS.register_lazy("SAC", "mmfoundation.ops:SAConv2d")
+NORM_LAYERS.register_lazy("MMSyncBN", "mmfoundation.ops:SyncBatchNorm")
+PLUGIN_LAYERS.register_lazy("CrissCrossAttention", "mmfoundation.ops:CrissCrossAttention")
 UPSAMPLE_LAYERS.register_lazy("carafe", "mmfoundation.ops:CARAFEPack")

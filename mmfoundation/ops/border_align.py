@@ -1,5 +1,6 @@
 """BorderAlign: the largest sample along each of the four sides of each box."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +29,7 @@ def border_align(input: Tensor, boxes: Tensor, pool_size: int) -> Tensor:
     Returns:
         (N, C, B, 4) in the dtype of `input`, with the sides in the same order.
     """
-    return _border_align(input, boxes, pool_size)
+    return _border_align(input, boxes, operator.index(pool_size))
 
 
 class BorderAlign(nn.Module):

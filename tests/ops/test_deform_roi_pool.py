@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 
@@ -7,10 +8,12 @@ from op_testing import (
     assert_close,
     assert_matches,
     hostile_rois,
+    only_on,
     random_rois,
     sample_at,
     sprinkled,
     varied_maps,
+    with_gradients,
 )
 
 from mmfoundation.ops import (
@@ -87,6 +90,17 @@ def test_matches_the_reference_on_hostile_rois_and_offsets(device, cuda_kernels,
     )
 
 
+@only_on("cpu")
+def test_the_offsets_gradient_does_not_depend_on_the_thread_count(device, request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    maps, offset = torch.randn(1, 80, 30, 30), torch.randn(300, 2, 2, 2, requires_grad=True)
+    rois, runs = random_rois(300, 1), []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        runs.append(with_gradients(DeformRoIPool(2), maps.requires_grad_(), rois, offset))
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("offset", [None, torch.zeros(0), torch.zeros(5, 2, 3, 3)])
 def test_without_offsets_it_is_roi_align(offset):
     maps, rois = torch.randn(2, 8, 20, 20), random_rois(5, 2)
@@ -103,6 +117,18 @@ def test_a_new_pack_moves_nothing_and_learns(pack, weight, count):
     pooled.sum().backward()
     assert all(parameter.grad is not None for parameter in layer.parameters())
     assert layer.offset_fc[4].weight.grad.any() == (count > 0)
+
+
+@pytest.mark.unsanitized
+def test_a_pack_compiles_as_one_graph_and_runs_under_autocast():
+    layer, maps = ModulatedDeformRoIPoolPack(2, 8, 16), torch.randn(2, 8, 20, 20)
+    torch.nn.init.normal_(layer.offset_fc[4].bias)
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="eager")
+    for rois in (random_rois(3, 2), random_rois(6, 2)):
+        wanted = layer(maps, rois)
+        assert_close(compiled(maps, rois), wanted)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert_close(layer(maps, rois), wanted, torch.bfloat16)
 
 
 def test_a_pack_loads_and_follows_mmcvs_weights():

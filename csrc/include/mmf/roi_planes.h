@@ -113,6 +113,14 @@ Strip<T> roi_strip(const Maps<T>& pooled, int64_t roi, int64_t channel) {
   return {pooled.at(roi, channel), bins, 1, lesser<int64_t>(P::kChannels, pooled.channels - channel), bins};
 }
 
+// The RoIs are not taken in their order in memory, so the processor cannot foresee the next one's strip.
+template <class T>
+MMF_INLINE void prefetch(const Strip<T>& strip) {
+  constexpr int64_t kMostLines = 64, kStep = kCacheLine / sizeof(T);
+  const int64_t count = lesser(strip.length * strip.channels, kMostLines * kStep);
+  for (int64_t i = 0; i < count; i += kStep) __builtin_prefetch(strip.data + i, 0, 2);
+}
+
 // A bin's average, from the taps along its two axes.
 template <class P, class List>
 MMF_INLINE P average(const Plane<P>& input, List ys, List xs) {
@@ -158,6 +166,7 @@ void pool_planes(const Maps<const T>& input, const std::vector<Plan>& plans, con
       const Plan& plan = plans[image];
       plane.load(input, image, channel, plan.rows);
       for (size_t i = 0; i < plan.rois.size(); ++i) {
+        prefetch(roi_strip<P>(output, plan.rois[i], channel));
         pool(plan, i, plane, bins.data());
         unpack(bins.data(), roi_strip<P>(output, plan.rois[i], channel));
       }
@@ -183,6 +192,7 @@ void scatter_planes(const Maps<const T>& grad, const Maps<const T>& input, bool 
       if (reads_input) plane.load(input, image, channel, plan.rows);
       for (size_t i = 0; i < plan.rois.size(); ++i) {
         pack(roi_strip<P>(grad, plan.rois[i], channel), bins.data());
+        if (i + 1 < plan.rois.size()) prefetch(roi_strip<P>(grad, plan.rois[i + 1], channel));
         scatter(plan, i, block, bins.data(), plane, sums);
       }
       for (int64_t y = 0; y < input.height; ++y) {

@@ -121,7 +121,8 @@ void scatter_boxes(const Borders<A>& borders, int64_t image, Span boxes, const P
       RunningMaximum<P> best;
       int32_t count = 0;
       border.for_each_position([&](A position) {
-        const Lerp<A> along = lerps[count] = border.along(position);
+        // Built in place: copying a Lerp whole, just after its fields were written, stalls the processor.
+        const Lerp<A>& along = *new (&lerps[count]) Lerp<A>(border.along(position));
         best.take(samples[count++] = track.sample(along));
       });
       const Winners<P> winners(best.value(), [&](const auto& offer) {

@@ -50,8 +50,8 @@ struct Borders {
     const A* xy = corners(image, box);
     const bool horizontal = side == kTop || side == kBottom;
     const int from = side < kBottom ? 0 : 2, to = 2 - from, along = horizontal ? 0 : 1;
-    const Lerp<A> across = lerp_clamped(xy[from + 1 - along], horizontal ? height : width);
-    return {horizontal,       is_valid(image, box) ? across : Lerp<A>{},
+    const A across = is_valid(image, box) ? xy[from + 1 - along] : A(NAN);
+    return {horizontal,       lerp_clamped(across, horizontal ? height : width),
             xy[from + along], (xy[to + along] - xy[from + along]) / A(pool_size),
             pool_size,        horizontal ? width : height};
   }

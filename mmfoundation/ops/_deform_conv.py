@@ -23,6 +23,7 @@ __all__ = ["check_groups", "deform_conv", "output_size"]
 _LONGEST_SIDE = 1 << 24  # float32 names every pixel up to here.
 _MOST_PIXELS = 1 << 30  # Of one map.
 _TILE_BYTES = 64 << 20  # Of columns, on CUDA.
+_SMALL_PRODUCT = 1 << 26  # Multiplications that take a GPU about as long as a launch does.
 
 
 def output_size(
@@ -188,24 +189,59 @@ def _cpu_backward(
     return grads
 
 
-class _Columns:
-    """On CUDA, the op is a 1 x 1 convolution of the columns, one tile of the output at a time.
+class _ConvolutionProducts:
+    """The product of (N, C * taps, h, w) columns with the weight, and its gradients, as 1 x 1 convolutions.
 
-    As torch's convolution does the product, the precision is that of the plain layer that this one replaces.
+    They use TF32 whenever the plain convolution does, which torch's matrix products cannot be told to do.
+    """
+
+    def __init__(self, filters: Tensor, groups: int) -> None:
+        self.filters, self.groups = filters.view(filters.size(0), -1, 1, 1), groups
+
+    def output(self, columns: Tensor) -> Tensor:
+        return F.conv2d(columns, self.filters, groups=self.groups)
+
+    def grad_columns(self, grad: Tensor) -> Tensor:
+        return F.conv_transpose2d(grad, self.filters, groups=self.groups)
+
+    def grad_filters(self, columns: Tensor, grad: Tensor) -> Tensor:
+        return conv2d_weight(columns, self.filters.shape, grad, groups=self.groups)
+
+
+class _MatrixProducts:
+    """The same, for a call so small that TF32 would lose precision and save no time."""
+
+    def __init__(self, filters: Tensor, groups: int) -> None:
+        self.filters, self.split = filters.view(groups, filters.size(0) // groups, -1), (groups, -1)
+
+    def output(self, columns: Tensor) -> Tensor:
+        return torch.einsum("ngkyx,gok->ngoyx", columns.unflatten(1, self.split), self.filters).flatten(1, 2)
+
+    def grad_columns(self, grad: Tensor) -> Tensor:
+        return torch.einsum("ngoyx,gok->ngkyx", grad.unflatten(1, self.split), self.filters).flatten(1, 2)
+
+    def grad_filters(self, columns: Tensor, grad: Tensor) -> Tensor:
+        return torch.einsum("ngoyx,ngkyx->gok", *(each.unflatten(1, self.split) for each in (grad, columns)))
+
+
+class _CudaPlan:
+    """On CUDA, the kernels make the columns of one tile of the output at a time, and torch multiplies them.
 
     Attributes:
-        filters: The weights of that convolution.
         source: The arguments with which both kernels begin.
+        length: Of one pixel's column.
     """
 
     def __init__(
-        self, input: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, *geometry: int
+        self, input: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, groups: int, *geometry: int
     ) -> None:
         self.maps = input.contiguous(memory_format=torch.channels_last)
         self.offset, self.mask = (_laid_out(each, accumulation_dtype(input)) for each in (offset, mask))
-        self.filters = _laid_out(weight.permute(0, 2, 3, 1), input.dtype).view(weight.size(0), -1, 1, 1)
         self.source = self.maps, self.offset, self.mask, weight, *geometry
         self.length = input.size(1) * weight.size(2) * weight.size(3)
+        is_small = weight.numel() * (offset.numel() // offset.size(1)) < _SMALL_PRODUCT
+        filters = _laid_out(weight.permute(0, 2, 3, 1), input.dtype)
+        self.products = (_MatrixProducts if is_small else _ConvolutionProducts)(filters, groups)
 
     def tiles(self) -> Iterator[tuple[slice, slice]]:
         """Images and rows: whole images where one fits, and never less than a row."""
@@ -224,8 +260,8 @@ def _even_slices(count: int, longest: int) -> list[slice]:
 
 def _cuda_forward(kernels: Kernels, input: Tensor, *args: Any) -> Tensor:
     offset, mask, weight, bias, stride, padding, dilation, groups, _ = args
-    plan = _Columns(input, offset, mask, weight, *stride, *padding, *dilation)
-    output, bias = _DeformConv.fake(input, offset, mask, weight), _laid_out(bias, input.dtype)
+    plan = _CudaPlan(input, offset, mask, weight, groups, *stride, *padding, *dilation)
+    output = _DeformConv.fake(input, offset, mask, weight)
     for images, rows in plan.tiles():
         target = output[images, :, rows]
         count, _, height, width = target.shape
@@ -236,7 +272,10 @@ def _cuda_forward(kernels: Kernels, input: Tensor, *args: Any) -> Tensor:
             memory_format=torch.channels_last,
         )
         kernels.deform_conv_gather(*plan.source, images.start, rows.start, columns)
-        target.copy_(F.conv2d(columns, plan.filters, bias, groups=groups))
+        if bias is None:
+            target.copy_(plan.products.output(columns))
+        else:
+            torch.add(plan.products.output(columns), bias.view(-1, 1, 1), out=target)
         del columns  # Or two tiles would be held while the next is made.
     return output
 
@@ -245,35 +284,26 @@ def _cuda_backward(
     kernels: Kernels, grad: Tensor, needed: Sequence[bool], input: Tensor, *args: Any
 ) -> Sequence[Tensor | None]:
     offset, mask, weight, _, stride, padding, dilation, groups, _ = args
-    plan, dtype = (
-        _Columns(input, offset, mask, weight, *stride, *padding, *dilation),
-        accumulation_dtype(input),
-    )
+    plan = _CudaPlan(input, offset, mask, weight, groups, *stride, *padding, *dilation)
+    dtype = accumulation_dtype(input)
     grad_input = torch.zeros_like(plan.maps, dtype=dtype) if needed[0] else None
     grad_offset = torch.empty_like(plan.offset) if needed[1] else None
     grad_mask = torch.empty_like(plan.mask) if needed[2] else None
     grad_weight = None
     for images, rows in plan.tiles():
         part = _laid_out(grad[images, :, rows], input.dtype, torch.channels_last)
-        columns = F.conv_transpose2d(part, plan.filters, groups=groups).contiguous(
-            memory_format=torch.channels_last
-        )
+        columns = plan.products.grad_columns(part).contiguous(memory_format=torch.channels_last)
         kernels.deform_conv_scatter(
             *plan.source, images.start, rows.start, columns, grad_input, grad_offset, grad_mask
         )
         if needed[3]:
-            share = conv2d_weight(columns, plan.filters.shape, part, groups=groups)
+            share = plan.products.grad_filters(columns, part)
             grad_weight = share.to(dtype) if grad_weight is None else grad_weight.add_(share)
         del columns
     if grad_weight is not None:
-        grad_weight = grad_weight.view(weight.size(0), *weight.shape[2:], -1).permute(0, 3, 1, 2)
-    return (
-        grad_input,
-        grad_offset,
-        grad_mask,
-        grad_weight,
-        grad.sum((0, 2, 3), dtype=dtype) if needed[4] else None,
-    )
+        grad_weight = grad_weight.reshape(weight.size(0), *weight.shape[2:], -1).permute(0, 3, 1, 2)
+    grad_bias = grad.sum((0, 2, 3), dtype=dtype) if needed[4] else None
+    return grad_input, grad_offset, grad_mask, grad_weight, grad_bias
 
 
 deform_conv = _DeformConv()

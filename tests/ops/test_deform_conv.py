@@ -74,7 +74,9 @@ def test_without_a_mask_matches_torchvision_at_any_im2col_step(device):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_matches_the_reference_on_hostile_offsets(device, seed):
+def test_matches_the_reference_on_hostile_offsets(device, monkeypatch, seed):
+    if seed % 5 < 3:
+        monkeypatch.setattr(_deform_conv, "_SMALL_PRODUCT", 0)
     torch.manual_seed(seed)
     kernel, stride, dilation, sides, (groups, deform_groups) = torch.randint(1, 4, (5, 2)).tolist()
     shape = 2, groups * deform_groups * [1, 4, 9][seed % 3], sides[0] + 3, sides[1] + 3
@@ -94,7 +96,9 @@ def test_matches_the_reference_on_hostile_offsets(device, seed):
 
 @only_on("simt", "cuda")
 @pytest.mark.parametrize("rows", [0, 2, 10])
-def test_tiles_of_rows_and_of_images(device, monkeypatch, rows):
+@pytest.mark.parametrize("small_product", [0, math.inf])
+def test_tiles_of_rows_and_of_images(device, monkeypatch, rows, small_product):
+    monkeypatch.setattr(_deform_conv, "_SMALL_PRODUCT", small_product)
     monkeypatch.setattr(_deform_conv, "_TILE_BYTES", rows * 3 * 8 * 9 * 4)
     assert_matches(
         modulated_deform_conv2d, by_torchvision, *problem((3, 8, 5, 3), 4, groups=2, device=device)

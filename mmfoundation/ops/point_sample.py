@@ -7,7 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmfoundation.ops._tensors import accumulation_dtype, as_pair, check_tensor
+from mmfoundation.ops._bilinear import sample_padded
+from mmfoundation.ops._native import Kernels
+from mmfoundation.ops._op import Op
+from mmfoundation.ops._tensors import (
+    accumulation_dtype,
+    as_pair,
+    check_range,
+    check_tensor,
+    empty_gradient,
+    shape_only,
+)
 from mmfoundation.ops.roi_align import roi_align
 
 __all__ = [
@@ -35,11 +45,16 @@ def point_sample(input: Tensor, points: Tensor, align_corners: bool = False, **k
     is_grid = isinstance(points, Tensor) and points.dim() == 4
     sides = ("rows", "columns") if is_grid else ("P",)
     check_tensor("points", points, (input.size(0), *sides, 2), beside=input)
-    if input.size(2) == 0 or input.size(3) == 0:
-        raise ValueError(f"input must have a height and a width, but has the shape {tuple(input.shape)}")
-    dtype = accumulation_dtype(input)  # grid_sample takes one dtype, and points must not be rounded to half.
-    grid = 2 * (points if is_grid else points[:, :, None]).to(dtype) - 1
-    samples = F.grid_sample(input.to(dtype), grid, align_corners=align_corners, **kwargs).to(input.dtype)
+    _check_sides(input)
+    grid = points if is_grid else points[:, :, None]
+    if not kwargs and _suits_kernels(input, grid):
+        samples = _point_sample(input, grid, bool(align_corners))
+    else:
+        dtype = accumulation_dtype(input)  # grid_sample takes one dtype, and points are not rounded to half.
+        samples = F.grid_sample(
+            input.to(dtype), 2 * grid.to(dtype) - 1, align_corners=align_corners, **kwargs
+        )
+        samples = samples.to(input.dtype)
     return samples if is_grid else samples.squeeze(3)
 
 
@@ -111,3 +126,77 @@ class SimpleRoIAlign(nn.Module):
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}, aligned={self.aligned}"
+
+
+def _check_sides(input: Tensor) -> None:
+    for side in input.shape[2:]:
+        check_range("the height and width of input", side, 1, 1 << 24)
+
+
+def _suits_kernels(input: Tensor, points: Tensor) -> bool:
+    """They first copy the maps to channels-last, which pays for many channels at enough points."""
+    channels, height, width = input.shape[1:]
+    pays = channels >= 8 and channels % 4 == 0 and 32 * points.size(1) * points.size(2) >= height * width
+    return pays and (input.is_cpu or input.is_cuda) and not points.requires_grad
+
+
+class _PointSample(Op):
+    name = "point_sample"
+    differentiable = ("input",)
+    atomic_backward = True
+
+    @staticmethod
+    def reference(input: Tensor, points: Tensor, align_corners: bool) -> Tensor:
+        maps = input.to(accumulation_dtype(input))
+        x, y = (
+            along * (side - 1) if align_corners else along * side - 0.5
+            for along, side in zip(
+                points.detach().to(maps.dtype).unbind(3), (maps.size(3), maps.size(2)), strict=True
+            )
+        )
+        return sample_padded(maps, y, x).to(input.dtype).contiguous()
+
+    @staticmethod
+    def check(input: Tensor, points: Tensor, align_corners: bool) -> None:
+        check_tensor("input", input, ("N", "C", "H", "W"))
+        check_tensor("points", points, (input.size(0), "rows", "columns", 2), beside=input)
+        _check_sides(input)
+        if input.size(1) % 4:
+            raise ValueError(f"input must have a multiple of 4 channels, but has {input.size(1)}")
+
+    @staticmethod
+    def fake(input: Tensor, points: Tensor, align_corners: bool) -> Tensor:
+        return input.new_empty((*input.shape[:2], *points.shape[1:3]))
+
+    @staticmethod
+    def forward(kernels: Kernels, input: Tensor, points: Tensor, align_corners: bool) -> Tensor:
+        output = _PointSample.fake(input, points, align_corners)
+        kernels.point_sample(input, points.to(accumulation_dtype(input)).contiguous(), align_corners, output)
+        return output
+
+    def saved(self, input: Tensor, *others: Any) -> tuple[Any, ...]:  # type: ignore[override]
+        return shape_only(input), *others
+
+    @staticmethod
+    def backward(
+        kernels: Kernels,
+        grad: Tensor,
+        needed: Sequence[bool],
+        input: Tensor,
+        points: Tensor,
+        align_corners: bool,
+    ) -> tuple[Tensor]:
+        grad_input, points = empty_gradient(input), points.to(accumulation_dtype(input)).contiguous()
+        kernels.point_sample_backward(grad.contiguous(), points, align_corners, grad_input)
+        return (grad_input,)
+
+    @staticmethod
+    def example(device: torch.device) -> tuple[Any, ...]:
+        return (
+            torch.randn(2, 20, 5, 9, device=device),
+            1.4 * torch.rand(2, 5, 7, 2, device=device) - 0.2,
+            False,
+        )
+
+
+_point_sample = _PointSample()

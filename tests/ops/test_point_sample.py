@@ -1,7 +1,18 @@
+import random
+
 import pytest
 import torch
 from layer_testing import LayerContract, placed
-from op_testing import assert_close, assert_matches, only_on, random_boxes, with_gradients
+from op_testing import (
+    FLOATS,
+    assert_close,
+    assert_matches,
+    only_on,
+    random_boxes,
+    relaid,
+    sprinkled,
+    with_gradients,
+)
 from torch.nn import functional as F
 
 from mmfoundation.ops import SimpleRoIAlign, point_sample, rel_roi_point_to_rel_img_point
@@ -15,6 +26,11 @@ class TestPointSample(LayerContract):
             torch.randn(2, 3, 5, 6, requires_grad=True),
             torch.rand(2, 7, 2, requires_grad=True),
         )
+
+
+class TestPointSampleOnKernels(LayerContract):
+    def example(self):
+        return point_sample, torch.randn(2, 8, 5, 6, requires_grad=True), torch.rand(2, 7, 2)
 
 
 class TestSimpleRoIAlign(LayerContract):
@@ -36,6 +52,30 @@ def test_points_are_sampled_bilinearly(device, shape, align_corners):
     assert_matches(point_sample, in_pixels, *placed([maps, points], device), align_corners)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_kernels_equal_grid_sample_and_give_zero_at_hostile_points(device, seed):
+    def by_grid_sample(maps, points, align_corners):
+        grid = 2 * points.double().nan_to_num(-1e3).clamp(-1e3, 1e3) - 1
+        samples = F.grid_sample(maps.double(), grid, align_corners=align_corners)
+        return samples.where(points.isfinite().all(3)[:, None], 0).to(maps.dtype)
+
+    pick = random.Random(seed).choice
+    maps = torch.randn(pick([1, 2]), pick([8, 20, 132]), pick([1, 4]), pick([1, 3, 11])).to(
+        device, pick(FLOATS)
+    )
+    maps = relaid(maps, pick(["reversed", "gaps", "shifted", "channels_last"])).requires_grad_()
+    points = sprinkled(1.6 * torch.rand(len(maps), pick([2, 9]), pick([1, 33]), 2) - 0.3)
+    assert_matches(point_sample, by_grid_sample, maps, points.to(device, pick(FLOATS)), pick([False, True]))
+
+
+@only_on("cpu", "simt")
+@pytest.mark.unsanitized
+def test_offsets_past_32_bits(device):
+    near, points = torch.randn(2, 8, 2, 3).half(), torch.rand(2, 5, 2)
+    far = torch.empty_strided(near.shape, (2**31 + 8, 6, 3, 1), dtype=near.dtype).copy_(near)
+    assert torch.equal(point_sample(far, points), point_sample(near, points))
+
+
 @only_on("cpu", "cuda")
 def test_points_are_not_rounded_to_the_dtype_of_the_maps(device):
     maps = (torch.arange(4000, device=device) == 3001).view(1, 1, 1, -1).bfloat16()
@@ -45,7 +85,7 @@ def test_points_are_not_rounded_to_the_dtype_of_the_maps(device):
 
 
 @only_on("cpu", "cuda")
-@pytest.mark.parametrize(("batch", "channels", "count"), [(0, 3, 5), (2, 0, 5), (2, 3, 0)])
+@pytest.mark.parametrize(("batch", "channels", "count"), [(0, 8, 5), (2, 0, 5), (2, 3, 0)])
 def test_empty_inputs(device, batch, channels, count):
     maps = torch.zeros(batch, channels, 4, 4, device=device, requires_grad=True)
     output, grad = with_gradients(point_sample, maps, torch.rand(batch, count, 2, device=device))

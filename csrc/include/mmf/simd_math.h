@@ -1,5 +1,5 @@
-// Exponentials, logarithms and sums across lanes. The float versions are within two units in the last place;
-// doubles go through the C library. NaN stays NaN.
+// Exponentials, logarithms and sums across lanes. The float versions are within a few units in the last
+// place; doubles go through the C library. NaN stays NaN.
 #pragma once
 
 #include <mmf/simd.h>
@@ -7,10 +7,14 @@
 namespace mmf::simd {
 
 // The coefficients start with the highest power's.
-template <class... Rest>
-MMF_INLINE Vec<float> polynomial(Vec<float> x, float first, Rest... rest) {
-  Vec<float> sum = broadcast(first);
-  ((sum = mul_add(sum, x, broadcast(rest))), ...);
+template <int kCount>
+MMF_INLINE Vec<float> polynomial(Vec<float> x, const float (&coefficients)[kCount]) {
+  // Taking them in pairs halves the chain of steps that wait for each other.
+  const auto pair = [&](int i) {
+    return mul_add(broadcast(coefficients[i]), x, broadcast(coefficients[i + 1]));
+  };
+  Vec<float> sum = kCount % 2 ? broadcast(coefficients[0]) : pair(0);
+  for (int i = 2 - kCount % 2; i < kCount; i += 2) sum = mul_add(sum, x * x, pair(i));
   return sum;
 }
 
@@ -21,15 +25,15 @@ MMF_INLINE Vec<float> exp_nonpositive(Vec<float> x) {
   const Vec<float> shifted = mul_add(x, broadcast(1.44269504f), broadcast(kRounder + 127));
   const Vec<float> twos = shifted - (kRounder + 127);
   const Vec<float> rest = mul_add(twos, broadcast(-kLog2Low), mul_add(twos, broadcast(-kLog2High), x));
-  const Vec<float> mantissa = polynomial(rest, 0.00139261818f, 0.00836317763f, 0.0416665546f, 0.16666577f,
-                                         0.5f, 1.0f, 1.0f);  // A Chebyshev fit, as is the one below.
+  const Vec<float> mantissa = polynomial(rest, {0.00139261818f, 0.00836317763f, 0.0416665546f, 0.16666577f,
+                                                0.5f, 1.0f, 1.0f});  // A Chebyshev fit, as is the one below.
   return x < -87.3f ? Vec<float>{} : mantissa * bit_cast<Vec<float>>(bit_cast<Vec<uint32_t>>(shifted) << 23);
 }
 
 // log(1 + x) for 0 <= x <= 1.
 MMF_INLINE Vec<float> log1p_unit(Vec<float> x) {
-  return x * polynomial(x, -0.0044662116f, 0.0252240543f, -0.0667577251f, 0.115618454f, -0.158475657f,
-                        0.198541062f, -0.249865262f, 0.333328419f, -0.49999997f, 1.0f);
+  return x * polynomial(x, {-0.0044662116f, 0.0252240543f, -0.0667577251f, 0.115618454f, -0.158475657f,
+                            0.198541062f, -0.249865262f, 0.333328419f, -0.49999997f, 1.0f});
 }
 
 inline Vec<double> exp_nonpositive(Vec<double> x) {

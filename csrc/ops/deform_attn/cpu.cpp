@@ -190,12 +190,13 @@ MMF_INLINE void locate(const Attention<A>& call, const Layout<A>& layout, int64_
                        Samples<A>* samples) {
   using V = Vec<A>;
   using Indices = Vec<Int<A>>;
+  constexpr A kNowhere = NAN;  // For the lanes past the range.
   constexpr auto kEachLane = std::make_index_sequence<kLanes<A>>();
 
   for (int64_t i = range.begin; i < range.end; i += kLanes<A>, ++samples) {
     const int64_t first = slot * call.samples() + i, left = range.end - i;
-    const V low = simd::load_up_to(call.locations + 2 * first, 2 * left);
-    const V high = simd::load_up_to(call.locations + 2 * first + kLanes<A>, 2 * left - kLanes<A>);
+    const V low = simd::load_up_to(call.locations + 2 * first, 2 * left, kNowhere);
+    const V high = simd::load_up_to(call.locations + 2 * first + kLanes<A>, 2 * left - kLanes<A>, kNowhere);
     const V height = simd::load(&layout.heights[i]), width = simd::load(&layout.widths[i]);
     const V x = pixel_position(every_other<0>(low, high, kEachLane), width);
     const V y = pixel_position(every_other<1>(low, high, kEachLane), height);
@@ -227,65 +228,72 @@ MMF_INLINE void for_each_run(int64_t parts, const Visit& visit) {
   if (parts & 1) visit(parts - 1, std::integral_constant<int, 1>());
 }
 
+// Calls visit(corner, its share of the run) for one sample. `run` lies in the pyramid's first pixel.
+template <class A, class Visit>
+MMF_INLINE void for_each_corner(Vec<A>* run, int64_t parts, const Samples<A>& samples, int64_t lane,
+                                const Visit& visit) {
+  Vec<A>* top = run + samples.top[lane] * parts;
+  Vec<A>* bottom = run + samples.bottom[lane] * parts;
+  visit(0, top), visit(2, bottom), visit(1, top + parts), visit(3, bottom + parts);
+}
+
 // The weighted sum of `count` samples.
 template <class A>
 void gather(const Pyramid<A>& values, const Samples<A>* samples, int64_t count, Vec<A>* sum) {
   const int64_t parts = values.parts;
-  for_each_run(parts, [&](int64_t part, auto run) {
-    const Vec<A>* pixels = values[0] + part;
-    Vec<A> upper[run] = {}, lower[run] = {};  // Two sums, or each addition would wait for the one before.
+  for_each_run(parts, [&](int64_t part, auto size) {
+    constexpr int kSize = size;
+    Vec<A> rows[2][kSize] = {};  // Two sums, or each addition would wait for the one before.
     const Samples<A>* group = samples;
     for (int64_t left = count; left > 0; left -= kLanes<A>, ++group) {
       for (int64_t lane = 0, lanes = lesser<int64_t>(left, kLanes<A>); lane < lanes; ++lane) {
-        const auto add = [&](Vec<A>* sums, int corner, const Vec<A>* pixel) {
+        for_each_corner(values[0] + part, parts, *group, lane, [&](int corner, const Vec<A>* pixel) {
           const Vec<A> weight = simd::broadcast(group->corner_weights[corner][lane]);
-          for (int i = 0; i < run; ++i) sums[i] = simd::mul_add(weight, pixel[i], sums[i]);
-        };
-        const Vec<A>*top = pixels + group->top[lane] * parts, *bottom = pixels + group->bottom[lane] * parts;
-        add(upper, 0, top), add(lower, 2, bottom), add(upper, 1, top + parts), add(lower, 3, bottom + parts);
+          for (int i = 0; i < kSize; ++i)
+            rows[corner / 2][i] = simd::mul_add(weight, pixel[i], rows[corner / 2][i]);
+        });
       }
     }
-    for (int i = 0; i < run; ++i) sum[part + i] = upper[i] + lower[i];
-  });
-}
-
-// Calls visit(corner, lane, the corner's parts, the same parts of `grad`) for runs that cover the channels.
-template <class A, class Visit>
-MMF_INLINE void for_each_corner_run(const Pyramid<A>& pyramid, const Samples<A>& samples, int64_t lanes,
-                                    const Vec<A>* grad, const Visit& visit) {
-  const int64_t parts = pyramid.parts;
-  for_each_run(parts, [&](int64_t part, auto run) {
-    Vec<A>* pixels = pyramid[0] + part;
-    Vec<A> held[run];
-    for (int i = 0; i < run; ++i) held[i] = grad[part + i];
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      Vec<A>*top = pixels + samples.top[lane] * parts, *bottom = pixels + samples.bottom[lane] * parts;
-      visit(0, lane, top, held), visit(1, lane, top + parts, held);
-      visit(2, lane, bottom, held), visit(3, lane, bottom + parts, held);
-    }
+    for (int i = 0; i < kSize; ++i) sum[part + i] = rows[0][i] + rows[1][i];
   });
 }
 
 template <class A>
-void scatter(const Vec<A>* grad, const Samples<A>& samples, int64_t lanes, const Pyramid<A>& sums) {
-  for_each_corner_run(sums, samples, lanes, grad, [&](int corner, int64_t lane, Vec<A>* sum, auto& run) {
-    const Vec<A> weight = simd::broadcast(samples.corner_weights[corner][lane]);
-    for (size_t i = 0; i < std::size(run); ++i) sum[i] = simd::mul_add(weight, run[i], sum[i]);
+MMF_INLINE void scatter(const Vec<A>* grad, const Samples<A>& samples, int64_t lanes,
+                        const Pyramid<A>& sums) {
+  const int64_t parts = sums.parts;
+  for_each_run(parts, [&](int64_t part, auto size) {
+    constexpr int kSize = size;
+    Vec<A>*run = sums[0] + part, held[kSize];
+    for (int i = 0; i < kSize; ++i) held[i] = grad[part + i];
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      for_each_corner(run, parts, samples, lane, [&](int corner, Vec<A>* sum) {
+        const Vec<A> weight = simd::broadcast(samples.corner_weights[corner][lane]);
+        for (int i = 0; i < kSize; ++i) sum[i] = simd::mul_add(weight, held[i], sum[i]);
+      });
+    }
   });
 }
 
 // Interpolates the dot product of `grad` with the values.
 template <class A>
-Interpolated<Vec<A>> correlate(const Vec<A>* grad, const Samples<A>& samples, int64_t lanes,
-                               const Pyramid<A>& values) {
-  Vec<A> products[4][kLanes<A>] = {};
-  for_each_corner_run(values, samples, lanes, grad, [&](int corner, int64_t lane, Vec<A>* pixel, auto& run) {
-    Vec<A> sum = products[corner][lane];
-    for (size_t i = 0; i < std::size(run); ++i) sum = simd::mul_add(run[i], pixel[i], sum);
-    products[corner][lane] = sum;
+MMF_INLINE Interpolated<Vec<A>> correlate(const Vec<A>* grad, const Samples<A>& samples,
+                                          const Pyramid<A>& values) {
+  const int64_t parts = values.parts;
+  Vec<A> dots[4] = {};
+  for_each_run(parts, [&](int64_t part, auto size) {
+    constexpr int kSize = size;
+    Vec<A> held[kSize], products[4][kLanes<A>];
+    for (int i = 0; i < kSize; ++i) held[i] = grad[part + i];
+    for (int64_t lane = 0; lane < kLanes<A>; ++lane) {
+      for_each_corner(values[0] + part, parts, samples, lane, [&](int corner, const Vec<A>* pixel) {
+        Vec<A> sum = held[0] * pixel[0];
+        for (int i = 1; i < kSize; ++i) sum = simd::mul_add(held[i], pixel[i], sum);
+        products[corner][lane] = sum;
+      });
+    }
+    for (int corner = 0; corner < 4; ++corner) dots[corner] += simd::sum_each(products[corner]);
   });
-  Vec<A> dots[4];
-  for (int corner = 0; corner < 4; ++corner) dots[corner] = simd::sum_each(products[corner]);
   return interpolate(samples.y, samples.x, dots);
 }
 
@@ -342,7 +350,7 @@ void differentiate_samples(const Layout<A>& layout, const Pyramid<A>& values, co
   constexpr auto kEachLane = std::make_index_sequence<kLanes<A>>();
   for (int64_t i = range.begin; i < range.end; i += kLanes<A>, ++samples) {
     const int64_t lanes = lesser<int64_t>(range.end - i, kLanes<A>);
-    const auto dot = correlate(grad, *samples, lanes, values);
+    const auto dot = correlate(grad, *samples, values);
     const auto inside = samples->top != 0;
     const Vec<A> x = inside ? dot.x_slope * samples->weight * simd::load(&layout.widths[i]) : Vec<A>{};
     const Vec<A> y = inside ? dot.y_slope * samples->weight * simd::load(&layout.heights[i]) : Vec<A>{};

@@ -55,10 +55,16 @@ template <class T, class Visit>
 MMF_INLINE void for_each_sigmoid_term(const FocalLoss<T> call, int64_t begin, int64_t end,
                                       const Visit& visit) {
   using A = Acc<T>;
-  alignas(kCacheLine) A signs[kChunk], factors[kChunk];
+  using Term = SigmoidTerm<A, Vec<A>, VectorMath>;
+  alignas(kCacheLine) A signs[kChunk], factors[kChunk], odds[kChunk];
+  const T* logits = call.logits + begin;
   const int64_t count = end - begin;
-  std::fill_n(signs, kChunk, A(1));
-  std::fill_n(factors, kChunk, call.negative_factor);
+  // In one loop with the rest, the exponential makes a chain too long for the processor to overlap.
+  for (int64_t i = 0; i < count; i += kLanes<A>) {
+    simd::store(odds + i, Term::odds_of(simd::load_up_to(logits + i, count - i)));
+    simd::store(signs + i, simd::broadcast(A(1)));
+    simd::store(factors + i, simd::broadcast(call.negative_factor));
+  }
   std::fill(factors + count, factors + kChunk, A(0));
   for (int64_t row = begin / call.classes; row * call.classes < end; ++row) {
     const int64_t label = call.labels[row], first = row * call.classes - begin;
@@ -73,9 +79,10 @@ MMF_INLINE void for_each_sigmoid_term(const FocalLoss<T> call, int64_t begin, in
     }
   }
   for (int64_t i = 0; i < count; i += kLanes<A>) {
-    const Vec<A> sign = simd::load(signs + i), logits = simd::load_up_to(call.logits + begin + i, count - i);
-    visit(begin + i, count - i, SigmoidTerm<A, Vec<A>, VectorMath>(sign * logits, call.gamma), sign,
-          simd::load(factors + i));
+    __builtin_prefetch(logits + kChunk + i);
+    const Vec<A> sign = simd::load(signs + i);
+    const Term term(sign * simd::load_up_to(logits + i, count - i), simd::load(odds + i), call.gamma);
+    visit(begin + i, count - i, term, sign, simd::load(factors + i));
   }
 }
 

@@ -86,6 +86,7 @@ template <class T, class Visit>
 __device__ __forceinline__ void for_each_sigmoid_term(const FocalLoss<T>& call, int64_t first, int64_t count,
                                                       const Visit& visit) {
   using A = Acc<T>;
+  using Term = SigmoidTerm<A, A, ScalarMath>;
   const Packet<A, kPacket> logits = load_up_to(call.logits + first, count);
   int64_t row = first / call.classes, column = first - row * call.classes, label = call.labels[row];
   A weight = call.row_weight(label);
@@ -97,7 +98,7 @@ __device__ __forceinline__ void for_each_sigmoid_term(const FocalLoss<T>& call, 
     }
     const A sign = column == label ? -1 : 1;
     const A factor = weight * (column == label ? call.positive_factor : call.negative_factor);
-    visit(i, SigmoidTerm<A, A, ScalarMath>(sign * logits[i], call.gamma), sign, i < count ? factor : A(0));
+    visit(i, Term(sign * logits[i], Term::odds_of(logits[i]), call.gamma), sign, i < count ? factor : A(0));
   }
 }
 

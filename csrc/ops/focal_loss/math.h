@@ -45,8 +45,11 @@ template <class A, class V, class Math>
 struct SigmoidTerm {
   V miss, hit, surprise, focus;
 
-  MMF_INLINE SigmoidTerm(V wrong, A gamma) {
-    const V odds = Math::exp(lesser(-wrong, wrong)), softening = Math::log1p(odds);
+  // Of the less likely answer, and so the same for either sign.
+  static MMF_INLINE V odds_of(V logit) { return Math::exp(lesser(-logit, logit)); }
+
+  MMF_INLINE SigmoidTerm(V wrong, V odds, A gamma) {
+    const V softening = Math::log1p(odds);
     const V likelier = 1 / (1 + odds), rarer = odds * likelier;
     miss = wrong > 0 ? likelier : rarer;
     hit = wrong > 0 ? rarer : likelier;

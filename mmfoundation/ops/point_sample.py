@@ -106,6 +106,7 @@ class SimpleRoIAlign(nn.Module):
     def __init__(self, output_size: int | Sequence[int], spatial_scale: float, aligned: bool = True) -> None:
         super().__init__()
         self.output_size = as_pair("output_size", output_size)
+        check_range("output_size", min(self.output_size), 1, 1 << 24)
         self.spatial_scale = float(spatial_scale)
         self.aligned = aligned
         self.use_torchvision = False
@@ -113,16 +114,20 @@ class SimpleRoIAlign(nn.Module):
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         check_tensor("features", features, ("N", "C", "H", "W"))
         check_tensor("rois", rois, ("R", 5), beside=features)
-        rois = rois.detach().to(accumulation_dtype(features))
-        corners = rois[:, 1:] * self.spatial_scale
-        if not self.aligned:
-            for axis, side in enumerate((features.size(3), features.size(2))):
-                corners[:, axis::2] *= (side - 1) / max(side, 1)
-            corners += 0.5
-        # Outside a map RoIAlign repeats the edge, so give it an edge of zeros.
-        return roi_align(
-            F.pad(features, [1] * 4), torch.cat([rois[:, :1], corners + 1], 1), self.output_size, 1, 1
-        )
+        rois = rois.detach().to(accumulation_dtype(features), copy=True)
+        rois[:, 1:] *= self.spatial_scale
+        fades = []
+        for ends, side, bins in zip(
+            (rois[:, 2::2], rois[:, 1::2]), features.shape[2:], self.output_size, strict=True
+        ):
+            if not self.aligned:
+                ends.mul_((side - 1) / max(side, 1)).add_(0.5)
+            middles = torch.linspace(0.5 / bins, 1 - 0.5 / bins, bins, dtype=rois.dtype, device=rois.device)
+            from_centre = (ends[:, :1].lerp(ends[:, 1:], middles) - side / 2).abs()
+            fades.append(((side + 1) / 2 - from_centre).clamp(0, 1).nan_to_num(0))
+        # Beyond the outermost pixel RoIAlign repeats its value, where these samples fade to zero.
+        pooled = roi_align(features, rois, self.output_size, 1, 1)
+        return pooled.mul_(fades[0][:, None, :, None] * fades[1][:, None, None])
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}, aligned={self.aligned}"

@@ -241,12 +241,16 @@ def _heads_merged(sums: Tensor, value: Tensor) -> Tensor:
     return sums.reshape(batch, heads * channels, sums.size(2)).transpose(1, 2).to(value.dtype).contiguous()
 
 
+def _dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return (tensor if tensor.dtype == dtype else tensor.to(dtype)).contiguous()  # Even an idle `to` is slow.
+
+
 def _kernel_arguments(
     value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
 ) -> list[Tensor]:
     dtype = accumulation_dtype(value)
-    wanted = (shapes, torch.int64), (starts, torch.int64), (locations, dtype), (weights, dtype)
-    return [value.contiguous(), *((x if x.dtype == to else x.to(to)).contiguous() for x, to in wanted)]
+    levels = _dense(shapes, torch.int64), _dense(starts, torch.int64)
+    return [value.contiguous(), *levels, _dense(locations, dtype), _dense(weights, dtype)]
 
 
 class _DeformAttn(Op):
@@ -306,7 +310,7 @@ class _DeformAttn(Op):
         grads += [torch.empty_like(x) if needed[1] or needed[2] else None for x in (locations, weights)]
         kernels.deform_attn_backward(grad.contiguous(), value, shapes, starts, locations, weights, *grads)
         givens = args[0], args[3], args[4]
-        return [x if x is None else x.to(given.dtype) for x, given in zip(grads, givens, strict=True)]
+        return [x if x is None else _dense(x, given.dtype) for x, given in zip(grads, givens, strict=True)]
 
     @staticmethod
     def example(device: torch.device) -> tuple[Any, ...]:

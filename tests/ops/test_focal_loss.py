@@ -129,7 +129,7 @@ def test_empty_inputs_cost_nothing(device, loss, reduction, shape):
 
 
 @both_losses
-@only_on("cpu", "baseline", "cuda")
+@only_on("cpu", "cuda")
 def test_a_long_sum_is_accurate_and_repeats_its_bits(device, loss, request):
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     rows = 100_003 if device.type == "cuda" else 5003

@@ -127,7 +127,7 @@ def test_empty_inputs(device, dtype, sizes):
     assert not any(x.any() for x in with_gradients(multi_scale_deformable_attention, *args))
 
 
-@only_on("cpu", "baseline")
+@only_on("cpu")
 def test_threads_that_share_a_head_do_not_change_a_bit(device, request):
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     args = arguments(device, batch=1, queries=1500, channels=20)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
+from torch.overrides import handle_torch_function, has_torch_function
 
 from mmfoundation.ops._native import kernels_for
 from mmfoundation.ops._tensors import gradient_format
@@ -19,6 +20,7 @@ OPS: dict[str, "Op"] = {}
 """Every declared op, by name."""
 
 _LIBRARY = torch.library.Library("mmfoundation", "FRAGMENT")
+_PLAIN = (Tensor, torch.nn.Parameter)
 _warned_devices: set[str] = set()
 
 
@@ -53,6 +55,7 @@ class Op:
     example: Callable[[torch.device], tuple[Any, ...]]
 
     def __init__(self) -> None:
+        self.__name__ = self.name  # Function modes read it.
         names = list(inspect.signature(self.reference).parameters)
         self.gradient_positions = tuple(map(names.index, self.differentiable))
         self._autocast_positions = tuple(map(names.index, self.autocast))
@@ -68,6 +71,8 @@ class Op:
         return args
 
     def __call__(self, *args: Any) -> Any:
+        if _is_under_function_mode(args[0]):
+            return handle_torch_function(self, args[:1], *args)
         if self._autocast_positions:
             args = self._autocast(args)
         if not _is_traced(args[0]):
@@ -168,11 +173,19 @@ def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[...,
     return getattr(torch.ops.mmfoundation, name).default
 
 
+def _is_under_function_mode(value: object) -> bool:
+    """Whether something like `torch.set_default_device` would intercept every `.shape` and `.dtype`.
+
+    That costs more than a small kernel does, so the mode is then given the whole call as one.
+    """
+    return not torch.compiler.is_compiling() and type(value) in _PLAIN and has_torch_function((value,))
+
+
 def _is_traced(value: object) -> bool:
     """Whether the call must reach torch as one operator: to be recorded, or to find shapes without data."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return True
-    return isinstance(value, Tensor) and (type(value) not in (Tensor, torch.nn.Parameter) or value.is_meta)
+    return isinstance(value, Tensor) and (type(value) not in _PLAIN or value.is_meta)
 
 
 def _is_castable(value: object) -> bool:

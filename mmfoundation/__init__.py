@@ -9,14 +9,14 @@ import importlib.util
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from .version import __version__ as __version__
+from mmfoundation.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .config import *  # noqa: F403
-    from .fileio import *  # noqa: F403
-    from .image import *  # noqa: F403
-    from .registry import *  # noqa: F403
-    from .utils import *  # noqa: F403
+    from mmfoundation.config import *  # noqa: F403
+    from mmfoundation.fileio import *  # noqa: F403
+    from mmfoundation.image import *  # noqa: F403
+    from mmfoundation.registry import *  # noqa: F403
+    from mmfoundation.utils import *  # noqa: F403
 
 # The packages whose `__all__` also appears here. They are searched in order, so the cheap ones go first.
 _FLATTENED = ("utils", "registry", "fileio", "config", "image")

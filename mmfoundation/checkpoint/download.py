@@ -11,7 +11,7 @@ import torch
 from filelock import FileLock
 from tqdm import tqdm
 
-from ..utils import atomic_write
+from mmfoundation.utils import atomic_write
 
 __all__ = ["cached_path", "download"]
 

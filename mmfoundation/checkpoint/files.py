@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from ..utils import StrPath, atomic_path, atomic_write
-from .pth_format import TRUST_VARIABLE, MapLocation, read_pth
-from .safe_pickle import ForbiddenContentError
-from .safetensors_format import is_safetensors, read_safetensors, write_safetensors
+from mmfoundation.checkpoint.pth_format import TRUST_VARIABLE, MapLocation, read_pth
+from mmfoundation.checkpoint.safe_pickle import ForbiddenContentError
+from mmfoundation.checkpoint.safetensors_format import is_safetensors, read_safetensors, write_safetensors
+from mmfoundation.utils import StrPath, atomic_path, atomic_write
 
 __all__ = ["DamagedCheckpointError", "read_file", "write_file"]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from torch import nn
 
-from ..utils import StrPath
-from .pth_format import MapLocation, trusting
-from .schemes import CheckpointLoader
-from .state_dict import load_state_dict, rename_keys
+from mmfoundation.checkpoint.pth_format import MapLocation, trusting
+from mmfoundation.checkpoint.schemes import CheckpointLoader
+from mmfoundation.checkpoint.state_dict import load_state_dict, rename_keys
+from mmfoundation.utils import StrPath
 
 __all__ = ["load_checkpoint", "read_checkpoint", "read_state_dict"]
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import torch
 
-from . import safe_pickle
+from mmfoundation.checkpoint import safe_pickle
 
 __all__ = ["TRUST_VARIABLE", "MapLocation", "read_pth", "trusting"]
 

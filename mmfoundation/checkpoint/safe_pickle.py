@@ -17,7 +17,7 @@ from typing import IO, Any, ClassVar
 import numpy as np
 import torch
 
-from ..config import Config, ConfigDict
+from mmfoundation.config import Config, ConfigDict
 
 __all__ = ["ForbiddenContentError", "Unpickler", "load"]
 

@@ -8,9 +8,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..utils import StrPath
-from .pth_format import MapLocation
-from .state_dict import with_metadata
+from mmfoundation.checkpoint.pth_format import MapLocation
+from mmfoundation.checkpoint.state_dict import with_metadata
+from mmfoundation.utils import StrPath
 
 __all__ = ["is_safetensors", "read_safetensors", "write_safetensors"]
 

@@ -10,11 +10,11 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from ..fileio import FileClient
-from ..utils import StrPath
-from ..version import __version__
-from .files import write_file
-from .state_dict import get_state_dict, unwrap, weights_to_cpu
+from mmfoundation.checkpoint.files import write_file
+from mmfoundation.checkpoint.state_dict import get_state_dict, unwrap, weights_to_cpu
+from mmfoundation.fileio import FileClient
+from mmfoundation.utils import StrPath
+from mmfoundation.version import __version__
 
 __all__ = ["save_checkpoint"]
 

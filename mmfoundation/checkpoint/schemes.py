@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from ..fileio import FileClient
-from ..utils import StrPath, print_log
-from .download import cached_path, download
-from .files import DamagedCheckpointError, read_file
-from .pth_format import MapLocation
+from mmfoundation.checkpoint.download import cached_path, download
+from mmfoundation.checkpoint.files import DamagedCheckpointError, read_file
+from mmfoundation.checkpoint.pth_format import MapLocation
+from mmfoundation.fileio import FileClient
+from mmfoundation.utils import StrPath, print_log
 
 __all__ = ["CheckpointLoader"]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from ..parallel import get_dist_info, is_module_wrapper
-from ..utils import print_log
+from mmfoundation.parallel import get_dist_info, is_module_wrapper
+from mmfoundation.utils import print_log
 
 __all__ = ["get_state_dict", "load_state_dict", "rename_keys", "unwrap", "weights_to_cpu", "with_metadata"]
 

@@ -1,7 +1,7 @@
 """Building blocks for models: layers chosen by config, and their weight initialisation."""
 
-from .base_module import BaseModule, ModuleDict, ModuleList, Sequential
-from .bricks import (
+from mmfoundation.cnn.base_module import BaseModule, ModuleDict, ModuleList, Sequential
+from mmfoundation.cnn.bricks import (
     ACTIVATION_LAYERS,
     CONV_LAYERS,
     DROPOUT_LAYERS,
@@ -30,8 +30,8 @@ from .bricks import (
     conv_ws_2d,
     is_norm,
 )
-from .builder import MODELS, build_model_from_cfg
-from .utils import (
+from mmfoundation.cnn.builder import MODELS, build_model_from_cfg
+from mmfoundation.cnn.utils import (
     INITIALIZERS,
     Caffe2XavierInit,
     ConstantInit,

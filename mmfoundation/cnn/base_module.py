@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import nn
 
-from .utils._init_log import credit_changes, init_logger
-from .utils.weight_init import InitConfig, PretrainedInit, initialize, list_configs
+from mmfoundation.cnn.utils._init_log import credit_changes, init_logger
+from mmfoundation.cnn.utils.weight_init import InitConfig, PretrainedInit, initialize, list_configs
 
 __all__ = ["BaseModule", "ModuleDict", "ModuleList", "Sequential"]
 

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmfoundation.cnn.base_module import Sequential
 from mmfoundation.registry import Registry, build_from_cfg
-
-from .base_module import Sequential
 
 __all__ = ["MODELS", "build_model_from_cfg"]
 

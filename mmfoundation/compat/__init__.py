@@ -1,5 +1,5 @@
 """Everything that exists only so that code written for mmcv runs unchanged."""
 
-from .location import MmcvLocation, locate_mmcv
+from mmfoundation.compat.location import MmcvLocation, locate_mmcv
 
 __all__ = ["MmcvLocation", "locate_mmcv"]

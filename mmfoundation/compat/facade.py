@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from .table import RENAMED, SOURCES
+from mmfoundation.compat.table import RENAMED, SOURCES
 
 __all__ = ["Facade"]
 

@@ -7,8 +7,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
-from .facade import Facade
-from .table import HIDDEN, RENAMED, SOURCES
+from mmfoundation.compat.facade import Facade
+from mmfoundation.compat.table import HIDDEN, RENAMED, SOURCES
 
 __all__ = ["install"]
 

@@ -2,8 +2,8 @@
 
 from collections import OrderedDict
 
-from ..checkpoint import read_state_dict
-from ..checkpoint.pth_format import MapLocation
+from mmfoundation.checkpoint import read_state_dict
+from mmfoundation.checkpoint.pth_format import MapLocation
 
 __all__ = ["get_onnxruntime_op_path", "load_checkpoint_with_prefix"]
 

@@ -5,7 +5,7 @@ from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from collections.abc import Mapping
 from typing import Any
 
-from .loader import MAX_DEPTH
+from mmfoundation.config.loader import MAX_DEPTH
 
 __all__ = ["DictAction", "add_arguments"]
 

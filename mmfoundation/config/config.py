@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..utils import StrPath, atomic_write, import_modules_from_strings
-from ..utils.errors import add_note
-from .arguments import add_arguments
-from .config_dict import ConfigDict
-from .loader import Loaded, Loader, check_size, format_of, read_text
-from .merge import merge, nest
-from .writer import to_python, to_text
+from mmfoundation.config.arguments import add_arguments
+from mmfoundation.config.config_dict import ConfigDict
+from mmfoundation.config.loader import Loaded, Loader, check_size, format_of, read_text
+from mmfoundation.config.merge import merge, nest
+from mmfoundation.config.writer import to_python, to_text
+from mmfoundation.utils import StrPath, atomic_write, import_modules_from_strings
+from mmfoundation.utils.errors import add_note
 
 __all__ = ["Config"]
 

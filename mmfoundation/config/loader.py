@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
-from ..fileio import HardDiskBackend, load
-from ..utils import StrPath, check_file_exist, is_seq_of
-from .merge import merge
-from .variables import Variables
+from mmfoundation.config.merge import merge
+from mmfoundation.config.variables import Variables
+from mmfoundation.fileio import HardDiskBackend, load
+from mmfoundation.utils import StrPath, check_file_exist, is_seq_of
 
 __all__ = ["Loaded", "Loader", "check_size", "format_of", "read_text"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .config_dict import ConfigDict, map_items
+from mmfoundation.config.config_dict import ConfigDict, map_items
 
 __all__ = ["find_key", "merge", "nest"]
 

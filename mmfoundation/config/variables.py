@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .config_dict import ConfigDict, map_items
-from .merge import find_key
+from mmfoundation.config.config_dict import ConfigDict, map_items
+from mmfoundation.config.merge import find_key
 
 __all__ = ["VARIABLE", "Variables"]
 

@@ -10,8 +10,8 @@ import unicodedata
 import warnings
 from typing import Any
 
-from ..fileio import dump
-from .variables import VARIABLE
+from mmfoundation.config.variables import VARIABLE
+from mmfoundation.fileio import dump
 
 __all__ = ["to_python", "to_text"]
 

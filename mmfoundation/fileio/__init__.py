@@ -1,10 +1,10 @@
 """Reading and writing JSON, YAML, pickle and text files, on disk or elsewhere."""
 
-from .backends import BaseStorageBackend, HardDiskBackend, HTTPBackend
-from .file_client import FileClient
-from .handlers import BaseFileHandler, JsonHandler, PickleHandler, YamlHandler
-from .io import dump, load, register_handler
-from .parse import dict_from_file, list_from_file
+from mmfoundation.fileio.backends import BaseStorageBackend, HardDiskBackend, HTTPBackend
+from mmfoundation.fileio.file_client import FileClient
+from mmfoundation.fileio.handlers import BaseFileHandler, JsonHandler, PickleHandler, YamlHandler
+from mmfoundation.fileio.io import dump, load, register_handler
+from mmfoundation.fileio.parse import dict_from_file, list_from_file
 
 __all__ = [
     "BaseFileHandler",

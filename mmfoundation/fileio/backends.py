@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from ..utils import StrPath, atomic_write
-from ..utils.errors import add_note
+from mmfoundation.utils import StrPath, atomic_write
+from mmfoundation.utils.errors import add_note
 
 __all__ = ["BaseStorageBackend", "HTTPBackend", "HardDiskBackend"]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
-from ..utils import StrPath, is_filepath
-from .backends import BaseStorageBackend, HardDiskBackend, HTTPBackend
+from mmfoundation.fileio.backends import BaseStorageBackend, HardDiskBackend, HTTPBackend
+from mmfoundation.utils import StrPath, is_filepath
 
 __all__ = ["FileClient"]
 

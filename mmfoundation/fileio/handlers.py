@@ -8,8 +8,8 @@ from typing import IO, Any
 
 import yaml
 
-from ..utils import StrPath, atomic_write
-from . import yaml_dialect
+from mmfoundation.fileio import yaml_dialect
+from mmfoundation.utils import StrPath, atomic_write
 
 __all__ = ["BaseFileHandler", "JsonHandler", "PickleHandler", "YamlHandler"]
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
-from ..utils import StrPath, is_seq_of
-from ..utils.errors import add_note
-from .file_client import FileClient
-from .handlers import BaseFileHandler, JsonHandler, PickleHandler, YamlHandler
+from mmfoundation.fileio.file_client import FileClient
+from mmfoundation.fileio.handlers import BaseFileHandler, JsonHandler, PickleHandler, YamlHandler
+from mmfoundation.utils import StrPath, is_seq_of
+from mmfoundation.utils.errors import add_note
 
 __all__ = ["dump", "file_handlers", "load", "register_handler"]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
-from ..utils import StrPath
-from .file_client import FileClient
+from mmfoundation.fileio.file_client import FileClient
+from mmfoundation.utils import StrPath
 
 __all__ = ["dict_from_file", "list_from_file"]
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ._arrays import check_image, count_channels
+from mmfoundation.image._arrays import check_image, count_channels
 
 __all__ = ["bgr2rgb", "rgb2bgr"]
 

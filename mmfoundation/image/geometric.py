@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from ._arrays import check_choice, check_image, count_channels, per_channel, repeat_pixel, saturate
+from mmfoundation.image._arrays import (
+    check_choice,
+    check_image,
+    count_channels,
+    per_channel,
+    repeat_pixel,
+    saturate,
+)
 
 __all__ = ["impad", "impad_to_multiple", "imrescale", "imresize", "rescale_size"]
 

@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from mmfoundation.fileio import FileClient
-
-from ._arrays import check_choice, check_image
-from ._decoders import DECODERS, FLAGS
-from .colorspace import bgr2rgb
+from mmfoundation.image._arrays import check_choice, check_image
+from mmfoundation.image._decoders import DECODERS, FLAGS
+from mmfoundation.image.colorspace import bgr2rgb
 
 __all__ = ["imfrombytes", "imread", "imwrite", "supported_backends", "use_backend"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import check_image, count_channels, per_channel, repeat_pixel
-from .colorspace import bgr2rgb, rgb2bgr
+from mmfoundation.image._arrays import check_image, count_channels, per_channel, repeat_pixel
+from mmfoundation.image.colorspace import bgr2rgb, rgb2bgr
 
 __all__ = ["imdenormalize", "imnormalize", "imnormalize_"]
 

@@ -1,13 +1,13 @@
 """Batch samples of unequal shape, move them to devices and run a model on them."""
 
-from . import distributed_deprecated  # noqa: F401  (registers the older wrapper)
-from .collate import collate
-from .data_container import DataContainer
-from .data_parallel import MMDataParallel
-from .distributed import MMDistributedDataParallel
-from .process_group import get_dist_info
-from .scatter_gather import scatter, scatter_kwargs
-from .wrappers import MODULE_WRAPPERS, is_module_wrapper
+from mmfoundation.parallel import distributed_deprecated  # noqa: F401  (registers the older wrapper)
+from mmfoundation.parallel.collate import collate
+from mmfoundation.parallel.data_container import DataContainer
+from mmfoundation.parallel.data_parallel import MMDataParallel
+from mmfoundation.parallel.distributed import MMDistributedDataParallel
+from mmfoundation.parallel.process_group import get_dist_info
+from mmfoundation.parallel.scatter_gather import scatter, scatter_kwargs
+from mmfoundation.parallel.wrappers import MODULE_WRAPPERS, is_module_wrapper
 
 __all__ = [
     "MODULE_WRAPPERS",

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .transfer import Target, as_device, hand_over, to_device
+from mmfoundation.parallel.transfer import Target, as_device, hand_over, to_device
 
 __all__ = ["Scatter", "get_input_device", "scatter", "synchronize_stream"]
 

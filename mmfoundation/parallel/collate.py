@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.data import default_collate
 
-from .data_container import DataContainer
+from mmfoundation.parallel.data_container import DataContainer
 
 __all__ = ["collate"]
 

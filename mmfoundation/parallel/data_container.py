@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .nested import map_tensors
+from mmfoundation.parallel.nested import map_tensors
 
 __all__ = ["DataContainer"]
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from .scatter_gather import scatter_kwargs
-from .transfer import Target, device_of
+from mmfoundation.parallel.scatter_gather import scatter_kwargs
+from mmfoundation.parallel.transfer import Target, device_of
 
 __all__ = ["MMDataParallel"]
 

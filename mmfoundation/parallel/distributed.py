@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from .scatter_gather import scatter_kwargs
-from .transfer import Target
+from mmfoundation.parallel.scatter_gather import scatter_kwargs
+from mmfoundation.parallel.transfer import Target
 
 __all__ = ["MMDistributedDataParallel"]
 

@@ -8,10 +8,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from .process_group import get_dist_info
-from .scatter_gather import scatter_kwargs
-from .transfer import Target, device_of
-from .wrappers import MODULE_WRAPPERS
+from mmfoundation.parallel.process_group import get_dist_info
+from mmfoundation.parallel.scatter_gather import scatter_kwargs
+from mmfoundation.parallel.transfer import Target, device_of
+from mmfoundation.parallel.wrappers import MODULE_WRAPPERS
 
 __all__ = ["MMDistributedDataParallel"]
 

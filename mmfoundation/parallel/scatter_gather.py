@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .data_container import DataContainer
-from .nested import map_leaves, map_tensors
-from .transfer import Target, as_device, to_device
+from mmfoundation.parallel.data_container import DataContainer
+from mmfoundation.parallel.nested import map_leaves, map_tensors
+from mmfoundation.parallel.transfer import Target, as_device, to_device
 
 __all__ = ["scatter", "scatter_kwargs"]
 

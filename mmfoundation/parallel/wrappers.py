@@ -2,7 +2,7 @@
 
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
-from ..registry import Registry
+from mmfoundation.registry import Registry
 
 __all__ = ["MODULE_WRAPPERS", "is_module_wrapper"]
 

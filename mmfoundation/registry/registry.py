@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from ..utils import is_seq_of
-from ..utils.errors import add_note
-from .origin import Origin
-from .plugins import load_plugins, plugin_scopes
+from mmfoundation.registry.origin import Origin
+from mmfoundation.registry.plugins import load_plugins, plugin_scopes
+from mmfoundation.utils import is_seq_of
+from mmfoundation.utils.errors import add_note
 
 __all__ = ["Registry", "build_from_cfg"]
 

@@ -1,6 +1,6 @@
 """What training code needs, under the one name where it looks for it."""
 
-from ..checkpoint import (
+from mmfoundation.checkpoint import (
     CheckpointLoader,
     get_state_dict,
     load_checkpoint,
@@ -8,8 +8,8 @@ from ..checkpoint import (
     save_checkpoint,
     weights_to_cpu,
 )
-from ..cnn import BaseModule, ModuleDict, ModuleList, Sequential
-from ..parallel import get_dist_info
+from mmfoundation.cnn import BaseModule, ModuleDict, ModuleList, Sequential
+from mmfoundation.parallel import get_dist_info
 
 __all__ = [
     "BaseModule",

@@ -1,11 +1,11 @@
 """Small helpers that every other package builds on. Nothing here imports torch."""
 
-from .atomic import atomic_path, atomic_write
-from .checks import is_list_of, is_seq_of, is_str, is_tuple_of, to_2tuple
-from .deprecation import deprecated_api_warning
-from .imports import import_modules_from_strings, import_optional, lazy_exports
-from .logging import get_logger, print_log
-from .path import StrPath, check_file_exist, is_filepath, mkdir_or_exist
+from mmfoundation.utils.atomic import atomic_path, atomic_write
+from mmfoundation.utils.checks import is_list_of, is_seq_of, is_str, is_tuple_of, to_2tuple
+from mmfoundation.utils.deprecation import deprecated_api_warning
+from mmfoundation.utils.imports import import_modules_from_strings, import_optional, lazy_exports
+from mmfoundation.utils.logging import get_logger, print_log
+from mmfoundation.utils.path import StrPath, check_file_exist, is_filepath, mkdir_or_exist
 
 __all__ = [
     "StrPath",

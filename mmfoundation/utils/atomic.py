@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from .path import StrPath
+from mmfoundation.utils.path import StrPath
 
 __all__ = ["atomic_path", "atomic_write"]
 

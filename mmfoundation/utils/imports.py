@@ -7,7 +7,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from .checks import is_seq_of
+from mmfoundation.utils.checks import is_seq_of
 
 __all__ = ["import_modules_from_strings", "import_optional", "lazy_exports"]
 

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from .path import StrPath, mkdir_or_exist
+from mmfoundation.utils.path import StrPath, mkdir_or_exist
 
 __all__ = ["get_logger", "logger_initialized", "print_log"]
 

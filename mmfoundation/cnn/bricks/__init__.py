@@ -1,17 +1,17 @@
 """Layers that a config can name, and the functions that build them."""
 
-from . import transformer
-from .activation import HSigmoid, HSwish, Swish, build_activation_layer
-from .conv import build_conv_layer
-from .conv2d_adaptive_padding import Conv2dAdaptivePadding
-from .conv_module import ConvModule
-from .conv_ws import ConvAWS2d, ConvWS2d, conv_ws_2d
-from .depthwise_separable_conv_module import DepthwiseSeparableConvModule
-from .drop import Dropout, DropPath, build_dropout
-from .norm import build_norm_layer, is_norm
-from .padding import build_padding_layer
-from .plugin import build_plugin_layer
-from .registry import (
+from mmfoundation.cnn.bricks import transformer
+from mmfoundation.cnn.bricks.activation import HSigmoid, HSwish, Swish, build_activation_layer
+from mmfoundation.cnn.bricks.conv import build_conv_layer
+from mmfoundation.cnn.bricks.conv2d_adaptive_padding import Conv2dAdaptivePadding
+from mmfoundation.cnn.bricks.conv_module import ConvModule
+from mmfoundation.cnn.bricks.conv_ws import ConvAWS2d, ConvWS2d, conv_ws_2d
+from mmfoundation.cnn.bricks.depthwise_separable_conv_module import DepthwiseSeparableConvModule
+from mmfoundation.cnn.bricks.drop import Dropout, DropPath, build_dropout
+from mmfoundation.cnn.bricks.norm import build_norm_layer, is_norm
+from mmfoundation.cnn.bricks.padding import build_padding_layer
+from mmfoundation.cnn.bricks.plugin import build_plugin_layer
+from mmfoundation.cnn.bricks.registry import (
     ACTIVATION_LAYERS,
     CONV_LAYERS,
     DROPOUT_LAYERS,
@@ -20,8 +20,8 @@ from .registry import (
     PLUGIN_LAYERS,
     UPSAMPLE_LAYERS,
 )
-from .scale import Scale
-from .upsample import build_upsample_layer
+from mmfoundation.cnn.bricks.scale import Scale
+from mmfoundation.cnn.bricks.upsample import build_upsample_layer
 
 __all__ = [
     "ACTIVATION_LAYERS",

@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._build import LayerConfig, build_layer
-from .registry import ACTIVATION_LAYERS
+from mmfoundation.cnn.bricks._build import LayerConfig, build_layer
+from mmfoundation.cnn.bricks.registry import ACTIVATION_LAYERS
 
 __all__ = ["Clamp", "HSigmoid", "HSwish", "Swish", "build_activation_layer"]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import nn
 
-from ._build import LayerConfig, build_layer
-from .registry import CONV_LAYERS
+from mmfoundation.cnn.bricks._build import LayerConfig, build_layer
+from mmfoundation.cnn.bricks.registry import CONV_LAYERS
 
 __all__ = ["build_conv_layer"]
 

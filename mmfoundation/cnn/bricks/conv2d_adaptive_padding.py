@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from ._build import IntPair
-from .padding import add_pixels, missing_pixels
-from .registry import CONV_LAYERS
+from mmfoundation.cnn.bricks._build import IntPair
+from mmfoundation.cnn.bricks.padding import add_pixels, missing_pixels
+from mmfoundation.cnn.bricks.registry import CONV_LAYERS
 
 __all__ = ["Conv2dAdaptivePadding"]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..utils import constant_init, kaiming_init
-from ._build import LayerConfig, find_layer
-from .activation import build_activation_layer
-from .conv import build_conv_layer
-from .norm import build_norm_layer, is_norm
-from .padding import build_padding_layer
-from .registry import ACTIVATION_LAYERS, PLUGIN_LAYERS
+from mmfoundation.cnn.bricks._build import LayerConfig, find_layer
+from mmfoundation.cnn.bricks.activation import build_activation_layer
+from mmfoundation.cnn.bricks.conv import build_conv_layer
+from mmfoundation.cnn.bricks.norm import build_norm_layer, is_norm
+from mmfoundation.cnn.bricks.padding import build_padding_layer
+from mmfoundation.cnn.bricks.registry import ACTIVATION_LAYERS, PLUGIN_LAYERS
+from mmfoundation.cnn.utils import constant_init, kaiming_init
 
 __all__ = ["ConvModule"]
 

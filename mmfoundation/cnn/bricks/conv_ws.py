@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._build import IntPair
-from .registry import CONV_LAYERS
+from mmfoundation.cnn.bricks._build import IntPair
+from mmfoundation.cnn.bricks.registry import CONV_LAYERS
 
 __all__ = ["ConvAWS2d", "ConvWS2d", "conv_ws_2d"]
 

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
-from ._build import IntPair, LayerConfig
-from .conv_module import RELU, ConvModule
+from mmfoundation.cnn.bricks._build import IntPair, LayerConfig
+from mmfoundation.cnn.bricks.conv_module import RELU, ConvModule
 
 __all__ = ["DepthwiseSeparableConvModule"]
 

@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmfoundation.cnn.bricks._build import LayerConfig
+from mmfoundation.cnn.bricks.registry import DROPOUT_LAYERS
 from mmfoundation.registry import build_from_cfg
-
-from ._build import LayerConfig
-from .registry import DROPOUT_LAYERS
 
 __all__ = ["DropPath", "Dropout", "build_dropout", "drop_path"]
 

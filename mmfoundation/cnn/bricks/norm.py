@@ -6,8 +6,8 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.instancenorm import _InstanceNorm
 
-from ._build import LayerConfig, build_layer, find_layer, numbered
-from .registry import NORM_LAYERS
+from mmfoundation.cnn.bricks._build import LayerConfig, build_layer, find_layer, numbered
+from mmfoundation.cnn.bricks.registry import NORM_LAYERS
 
 __all__ = ["build_norm_layer", "is_norm"]
 

@@ -6,10 +6,9 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmfoundation.cnn.bricks._build import IntPair, LayerConfig, build_layer
+from mmfoundation.cnn.bricks.registry import PADDING_LAYERS
 from mmfoundation.utils import to_2tuple
-
-from ._build import IntPair, LayerConfig, build_layer
-from .registry import PADDING_LAYERS
 
 __all__ = ["AdaptivePadding", "build_padding_layer"]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import nn
 
-from ._build import LayerConfig, build_layer, find_layer, numbered
-from .registry import PLUGIN_LAYERS
+from mmfoundation.cnn.bricks._build import LayerConfig, build_layer, find_layer, numbered
+from mmfoundation.cnn.bricks.registry import PLUGIN_LAYERS
 
 __all__ = ["build_plugin_layer"]
 

@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..utils import xavier_init
-from ._build import LayerConfig, build_layer, find_layer
-from .registry import UPSAMPLE_LAYERS
+from mmfoundation.cnn.bricks._build import LayerConfig, build_layer, find_layer
+from mmfoundation.cnn.bricks.registry import UPSAMPLE_LAYERS
+from mmfoundation.cnn.utils import xavier_init
 
 __all__ = ["PixelShufflePack", "build_upsample_layer"]
 

@@ -1,6 +1,6 @@
 """Tools that act on whole models."""
 
-from .weight_init import (
+from mmfoundation.cnn.utils.weight_init import (
     INITIALIZERS,
     Caffe2XavierInit,
     ConstantInit,

@@ -14,9 +14,8 @@ from torch import Tensor, nn
 from torch.nn.init import trunc_normal_
 
 from mmfoundation.checkpoint import load_checkpoint, load_state_dict, read_state_dict
+from mmfoundation.cnn.utils._init_log import credit_changes, init_logger
 from mmfoundation.registry import Registry, build_from_cfg
-
-from ._init_log import credit_changes, init_logger
 
 __all__ = [
     "INITIALIZERS",

@@ -1,27 +1,27 @@
 """Attention, feed-forward and patch layers, and the transformer blocks assembled from them."""
 
-from ..activation import build_activation_layer
-from ..drop import build_dropout
-from ..norm import build_norm_layer
-from ..padding import AdaptivePadding
-from ..registry import (
+from mmfoundation.cnn.bricks.activation import build_activation_layer
+from mmfoundation.cnn.bricks.drop import build_dropout
+from mmfoundation.cnn.bricks.norm import build_norm_layer
+from mmfoundation.cnn.bricks.padding import AdaptivePadding
+from mmfoundation.cnn.bricks.registry import (
     ATTENTION,
     FEEDFORWARD_NETWORK,
     POSITIONAL_ENCODING,
     TRANSFORMER_LAYER,
     TRANSFORMER_LAYER_SEQUENCE,
 )
-from .attention import MultiheadAttention
-from .builder import (
+from mmfoundation.cnn.bricks.transformer.attention import MultiheadAttention
+from mmfoundation.cnn.bricks.transformer.builder import (
     build_attention,
     build_feedforward_network,
     build_positional_encoding,
     build_transformer_layer,
     build_transformer_layer_sequence,
 )
-from .ffn import FFN
-from .layers import BaseTransformerLayer, TransformerLayerSequence
-from .patches import PatchEmbed, PatchMerging
+from mmfoundation.cnn.bricks.transformer.ffn import FFN
+from mmfoundation.cnn.bricks.transformer.layers import BaseTransformerLayer, TransformerLayerSequence
+from mmfoundation.cnn.bricks.transformer.patches import PatchEmbed, PatchMerging
 
 __all__ = [
     "ATTENTION",

@@ -5,13 +5,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from mmfoundation.cnn.base_module import BaseModule
+from mmfoundation.cnn.bricks._build import LayerConfig
+from mmfoundation.cnn.bricks.drop import build_dropout
+from mmfoundation.cnn.bricks.registry import ATTENTION
+from mmfoundation.cnn.utils.weight_init import InitConfig
 from mmfoundation.utils import deprecated_api_warning
-
-from ...base_module import BaseModule
-from ...utils.weight_init import InitConfig
-from .._build import LayerConfig
-from ..drop import build_dropout
-from ..registry import ATTENTION
 
 __all__ = ["MultiheadAttention"]
 

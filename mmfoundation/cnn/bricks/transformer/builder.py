@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .. import registry
-from .._build import LayerConfig
+from mmfoundation.cnn.bricks import registry
+from mmfoundation.cnn.bricks._build import LayerConfig
 
 __all__ = [
     "build_attention",

@@ -5,14 +5,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from mmfoundation.cnn.base_module import BaseModule, Sequential
+from mmfoundation.cnn.bricks._build import LayerConfig
+from mmfoundation.cnn.bricks.activation import build_activation_layer
+from mmfoundation.cnn.bricks.drop import build_dropout
+from mmfoundation.cnn.bricks.registry import FEEDFORWARD_NETWORK
+from mmfoundation.cnn.utils.weight_init import InitConfig
 from mmfoundation.utils import deprecated_api_warning
-
-from ...base_module import BaseModule, Sequential
-from ...utils.weight_init import InitConfig
-from .._build import LayerConfig
-from ..activation import build_activation_layer
-from ..drop import build_dropout
-from ..registry import FEEDFORWARD_NETWORK
 
 __all__ = ["FFN"]
 

@@ -6,13 +6,17 @@ from typing import Any
 
 from torch import Tensor
 
-from ...base_module import BaseModule, ModuleList
-from ...utils.weight_init import InitConfig
-from .._build import LayerConfig
-from ..norm import build_norm_layer
-from ..registry import TRANSFORMER_LAYER, TRANSFORMER_LAYER_SEQUENCE
-from .builder import build_attention, build_feedforward_network, build_transformer_layer
-from .ffn import INPLACE_RELU
+from mmfoundation.cnn.base_module import BaseModule, ModuleList
+from mmfoundation.cnn.bricks._build import LayerConfig
+from mmfoundation.cnn.bricks.norm import build_norm_layer
+from mmfoundation.cnn.bricks.registry import TRANSFORMER_LAYER, TRANSFORMER_LAYER_SEQUENCE
+from mmfoundation.cnn.bricks.transformer.builder import (
+    build_attention,
+    build_feedforward_network,
+    build_transformer_layer,
+)
+from mmfoundation.cnn.bricks.transformer.ffn import INPLACE_RELU
+from mmfoundation.cnn.utils.weight_init import InitConfig
 
 __all__ = ["BaseTransformerLayer", "TransformerLayerSequence"]
 

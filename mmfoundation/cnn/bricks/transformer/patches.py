@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from mmfoundation.cnn.base_module import BaseModule
+from mmfoundation.cnn.bricks._build import IntPair, LayerConfig
+from mmfoundation.cnn.bricks.conv import build_conv_layer
+from mmfoundation.cnn.bricks.norm import build_norm_layer
+from mmfoundation.cnn.bricks.padding import AdaptivePadding
+from mmfoundation.cnn.utils.weight_init import InitConfig
 from mmfoundation.utils import to_2tuple
-
-from ...base_module import BaseModule
-from ...utils.weight_init import InitConfig
-from .._build import IntPair, LayerConfig
-from ..conv import build_conv_layer
-from ..norm import build_norm_layer
-from ..padding import AdaptivePadding
 
 __all__ = ["PatchEmbed", "PatchMerging"]
 

@@ -14,7 +14,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 from mmfoundation.ops._native import kernels_for
 from mmfoundation.ops._tensors import gradient_format
 
-__all__ = ["OPS", "Op"]
+__all__ = ["OPS", "Op", "is_under_function_mode"]
 
 OPS: dict[str, "Op"] = {}
 """Every declared op, by name."""
@@ -71,7 +71,7 @@ class Op:
         return args
 
     def __call__(self, *args: Any) -> Any:
-        if _is_under_function_mode(args[0]):
+        if is_under_function_mode(args[0]):
             return handle_torch_function(self, args[:1], *args)
         if self._autocast_positions:
             args = self._autocast(args)
@@ -173,7 +173,7 @@ def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[...,
     return getattr(torch.ops.mmfoundation, name).default
 
 
-def _is_under_function_mode(value: object) -> bool:
+def is_under_function_mode(value: object) -> bool:
     """Whether something like `torch.set_default_device` would intercept every `.shape` and `.dtype`.
 
     That costs more than a small kernel does, so the mode is then given the whole call as one.

@@ -39,8 +39,8 @@ def check_tensor(
         raise TypeError(f"{name} must have the dtype {' or '.join(map(str, dtypes))}, but got {value.dtype}")
     sizes = value.shape
     fits = len(sizes) == len(shape)
-    for size, wanted in zip(sizes, shape, strict=False):
-        fits = fits and (isinstance(wanted, str) or size == wanted)
+    for axis, wanted in enumerate(shape):
+        fits = fits and (type(wanted) is str or sizes[axis] == wanted)
     if not fits:
         raise ValueError(f"{name} must have the shape ({', '.join(map(str, shape))}), but got {tuple(sizes)}")
     if beside is not None and value.device != beside.device:

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function
 
 from mmfoundation.ops._native import Kernels
-from mmfoundation.ops._op import Op
+from mmfoundation.ops._op import Op, is_under_function_mode
 from mmfoundation.ops._tensors import (
     FLOATS,
     INTEGERS,
@@ -148,11 +149,14 @@ def _greedy(
     score_threshold: float = 0,
     max_num: int = -1,
 ) -> tuple[Tensor, Tensor]:
+    if is_under_function_mode(boxes):
+        args = boxes, scores, labels, iou_threshold, offset, score_threshold, max_num
+        return handle_torch_function(_greedy, args[:1], *args)
     settings = float(iou_threshold), offset, float(score_threshold), max_num if max_num > 0 else _MOST_BOXES
-    dets, keep = _nms(_detached(boxes), _detached(scores), labels, *settings)
-    if torch.is_grad_enabled() and (boxes.requires_grad or scores.requires_grad):
-        dets = _with_scores(boxes[keep], scores[keep])
-    return dets, keep
+    if not (_has_gradient(boxes) or _has_gradient(scores)):
+        return _nms(boxes, scores, labels, *settings)
+    _, keep = _nms(_detached(boxes), _detached(scores), labels, *settings)
+    return _with_scores(boxes[keep], scores[keep]), keep
 
 
 def _soft(
@@ -186,8 +190,12 @@ def _like(given: Any, results: tuple[Tensor, ...]) -> Any:
     return tuple(each.numpy(force=True) for each in results) if isinstance(given, np.ndarray) else results
 
 
+def _has_gradient(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and tensor.requires_grad
+
+
 def _detached(tensor: Any) -> Any:
-    return tensor.detach() if isinstance(tensor, Tensor) and tensor.requires_grad else tensor
+    return tensor.detach() if _has_gradient(tensor) else tensor
 
 
 def _with_scores(boxes: Tensor, scores: Tensor) -> Tensor:

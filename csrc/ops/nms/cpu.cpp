@@ -17,7 +17,8 @@ using Indices = std::vector<int32_t>;
 using simd::broadcast;
 using simd::Vec;
 
-constexpr int64_t kFewestToIndex = 600;
+constexpr int64_t kFewestToIndex = 128;
+constexpr int64_t kMostInOneSlab = 1500;  // Up to here, sorting by x as well costs more than it saves.
 constexpr int64_t kFewestForThreads = 2000;
 
 Indices first_indices(int64_t count) {
@@ -83,47 +84,80 @@ Box<Vec<A>> in_every_lane(const Box<A>& box) {
   return {broadcast(box.x1), broadcast(box.y1), broadcast(box.x2), broadcast(box.y2)};
 }
 
-// The slab index that math.h describes.
-template <class A>
-class CentreIndex {
+// One slab, counted into as many buckets along y as it has boxes. A search is then two look-ups.
+class Slab {
  public:
-  CentreIndex(const std::vector<Box<A>>& boxes, const Reach& reach)
-      : reach_(reach), count_(boxes.size()), slab_(slab_length(count_)), order_(first_indices(count_)) {
-    const auto x_key = [&](int32_t i) { return centre_key(boxes[i].x1, boxes[i].x2); };
-    const auto y_key = [&](int32_t i) { return centre_key(boxes[i].y1, boxes[i].y2); };
-    radix_sort(order_.data(), count_, x_key);
-    for (int64_t begin = 0; begin < count_; begin += slab_) {
-      const int64_t end = lesser(begin + slab_, count_);
-      x_keys_.push_back({x_key(order_[begin]), x_key(order_[end - 1])});
-      radix_sort(&order_[begin], end - begin, y_key);
+  // Takes the places from `first` on, and gives one to each of `items`.
+  template <class YOf>
+  Slab(const int32_t* items, int32_t count, int32_t first, const YOf& y_of, Indices& places)
+      : last_bucket_(float(count - 1)), starts_(count + 1) {
+    float high = -INFINITY;
+    for (int32_t i = 0; i < count; i += count / 32 + 1) {  // A sample seldom holds an outlier.
+      if (const float y = y_of(items[i]); is_finite(y)) low_ = lesser(low_, y), high = greater(high, y);
     }
-    y_keys_.reserve(count_);
-    for (const int32_t i : order_) y_keys_.push_back(y_key(i));
-    for (const Box<A>& box : boxes) longest_ = greater(longest_, longest_side(box));
+    // Never zero or infinite, or some bound would become NaN.
+    scale_ = clamp(count / (high - low_), 1e-30f, 1e30f);
+    for (int32_t i = 0; i < count; ++i) ++starts_[places[items[i]] = bucket(y_of(items[i]))];
+    starts_[0] += first;
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    for (int32_t i = 0; i < count; ++i) places[items[i]] = --starts_[places[items[i]]];
   }
 
-  const Indices& order() const { return order_; }
-
-  // Calls visit(begin, end) on ranges of order() that hold every box which can overlap `box` enough.
   template <class Visit>
-  void for_each_near(const Box<A>& box, const Visit& visit) const {
-    const KeyRange x = reach_.around(box.x1, box.x2, longest_), y = reach_.around(box.y1, box.y2, longest_);
-    const int64_t slabs = x_keys_.size();
-    int64_t slab = first_where<int64_t>(0, slabs, [&](int64_t s) { return x_keys_[s].last >= x.first; });
-    for (; slab < slabs && x_keys_[slab].first <= x.last; ++slab) {
-      const int64_t begin = slab * slab_, end = lesser(begin + slab_, count_);
-      visit(first_where(begin, end, [&](int64_t i) { return y_keys_[i] >= y.first; }),
-            first_where(begin, end, [&](int64_t i) { return y_keys_[i] > y.last; }));
-    }
+  void search(const Interval& y, const Visit& visit) const {
+    visit(starts_[bucket(y.low)], starts_[bucket(y.high) + 1]);
   }
 
  private:
-  Reach reach_;
-  int64_t count_, slab_;
-  Indices order_;
-  std::vector<KeyRange> x_keys_;
-  std::vector<uint32_t> y_keys_;
-  A longest_ = 0;
+  int32_t bucket(float y) const { return int32_t(clamp((y - low_) * scale_, 0.0f, last_bucket_)); }
+
+  float low_ = INFINITY, scale_, last_bucket_;
+  Indices starts_;
+};
+
+// The slab index that math.h describes.
+class CentreIndex {
+ public:
+  // Fills `places` with where each box lies in the index.
+  template <class A>
+  CentreIndex(const std::vector<Box<A>>& boxes, const Reach& reach, Indices& places)
+      : windows_(boxes.size()) {
+    const int64_t count = boxes.size(), length = count <= kMostInOneSlab ? count : slab_length(count);
+    const auto x_key = [&](int32_t i) { return centre_key(boxes[i].x1, boxes[i].x2); };
+    const auto y_of = [&](int32_t i) { return centre(boxes[i].y1, boxes[i].y2); };
+    Indices order = first_indices(count);
+    if (length < count) radix_sort(order.data(), count, x_key);
+    for (int64_t begin = 0; begin < count; begin += length) {
+      const int64_t end = lesser(begin + length, count);
+      if (length < count) x_keys_.push_back({x_key(order[begin]), x_key(order[end - 1])});
+      slabs_.emplace_back(&order[begin], end - begin, begin, y_of, places);
+    }
+    A longest = 0;
+    for (const Box<A>& box : boxes) longest = greater(longest, longest_side(box));
+    for (int64_t i = 0; i < count; ++i) {
+      windows_[i] = {reach.around(boxes[i].x1, boxes[i].x2, longest),
+                     reach.around(boxes[i].y1, boxes[i].y2, longest)};
+    }
+  }
+
+  // Calls visit(begin, end) on ranges of places that hold every box which can overlap box i enough.
+  template <class Visit>
+  void for_each_near(int64_t i, const Visit& visit) const {
+    if (x_keys_.empty()) return slabs_[0].search(windows_[i].y, visit);
+    const KeyRange x = windows_[i].x.keys();
+    const int64_t slabs = slabs_.size();
+    int64_t slab = first_where<int64_t>(0, slabs, [&](int64_t s) { return x_keys_[s].last >= x.first; });
+    for (; slab < slabs && x_keys_[slab].first <= x.last; ++slab) slabs_[slab].search(windows_[i].y, visit);
+  }
+
+ private:
+  struct Window {
+    Interval x, y;
+  };
+
+  Buffer<Window> windows_;
+  std::vector<Slab> slabs_;
+  std::vector<KeyRange> x_keys_;  // Of each slab, if there are several.
 };
 
 // The leader of each of `boxes`, which are in rank order. Once `limit` are kept, the rest may have none.
@@ -158,9 +192,8 @@ Indices find_leaders(const std::vector<Box<A>>& boxes, A threshold, A offset, in
   if (lesser(count, limit) < kFewestToIndex || threshold < 0) {
     suppress([&](int64_t rank, const auto& visit) { visit(rank + 1, count); });
   } else {
-    const CentreIndex<A> index(boxes, Reach(threshold, offset));
-    for (int64_t place = 0; place < count; ++place) places[index.order()[place]] = place;
-    suppress([&](int64_t rank, const auto& visit) { index.for_each_near(boxes[rank], visit); });
+    const CentreIndex index(boxes, Reach(threshold, offset), places);
+    suppress([&](int64_t rank, const auto& visit) { index.for_each_near(rank, visit); });
   }
   for (int32_t& place : places) place = columns.value(place);
   return places;

@@ -92,7 +92,8 @@ struct IndexSearch {
   __device__ void for_each_range(const Candidates<A>& ranked, int32_t rank, const Visit& visit) const {
     const Box<A> box = ranked.boxes[rank];
     const float side = bit_cast<float>(*longest);
-    const KeyRange x = reach.around(box.x1, box.x2, side), y = reach.around(box.y1, box.y2, side);
+    const KeyRange x = reach.around(box.x1, box.x2, side).keys(),
+                   y = reach.around(box.y1, box.y2, side).keys();
     const uint64_t label = label_prefix(ranked, rank);
     const int64_t slabs = ceil_div(count, slab);
     const auto end_of = [&](int64_t s) { return lesser((s + 1) * slab, count); };

@@ -4,7 +4,7 @@
 // than the threshold, and a box is kept if it leads itself.
 //
 // Many boxes are indexed by their centres: sorted by x, cut into slabs of equal count, and sorted by y within
-// each slab. That goes by order alone, so outliers and empty space cost nothing.
+// each slab. Slabs go by order alone, so outliers and empty space do not crowd them.
 #pragma once
 
 #include <mmf/box.h>
@@ -21,10 +21,18 @@ MMF_INLINE Bits<Acc<T>> rank_key(T score) {
   return ~sort_key(Acc<T>(score));
 }
 
-MMF_INLINE uint32_t centre_key(double low, double high) { return sort_key(float(0.5 * low + 0.5 * high)); }
+// Rounding keeps the order, so centres and the bounds on them may all be floats.
+MMF_INLINE float centre(double low, double high) { return float(0.5 * low + 0.5 * high); }
+MMF_INLINE uint32_t centre_key(double low, double high) { return sort_key(centre(low, high)); }
 
 struct KeyRange {
   uint32_t first, last;
+};
+
+struct Interval {
+  float low, high;
+
+  MMF_INLINE KeyRange keys() const { return {sort_key(low), sort_key(high)}; }
 };
 
 // Bounds, along one axis, the centres of the boxes that can overlap a given one by more than the threshold.
@@ -39,11 +47,11 @@ class Reach {
   }
 
   // `longest` is the longest side of any box. It is the tighter bound when the threshold is near zero.
-  MMF_INLINE KeyRange around(double low, double high, double longest) const {
+  MMF_INLINE Interval around(double low, double high, double longest) const {
     const double side = greater(high - low + offset_, 0.0) + kSlack * offset_;
     const double reach = lesser(sides_ * side, 0.5 * (side + longest + offset_) * (1 + kSlack));
-    const double centre = 0.5 * low + 0.5 * high;
-    return {sort_key(float(centre - reach)), sort_key(float(centre + reach))};
+    const double middle = 0.5 * low + 0.5 * high;
+    return {float(middle - reach), float(middle + reach)};
   }
 
  private:

@@ -30,7 +30,7 @@ def backend(request, monkeypatch):
     elif name == "baseline":
         monkeypatch.setitem(_native._chosen, "cpu", _native.load("cpu"))
     elif SANITIZED:
-        monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("cpu"))
+        monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("cpu_sanitized"))
     if name == "cuda":  # TF32 is coarser than the tests' tolerance for float32.
         monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     if name == "reversed":

@@ -22,10 +22,10 @@ def emulated(*flags):
 
 
 def build(sanitized=False):
-    """Return the folder that holds libsimt.so, and if `sanitized`, a libcpu.so too."""
+    """Return the folder that holds libsimt.so, and if `sanitized`, libcpu_sanitized.so."""
     libraries = [emulated()]
     if sanitized:
-        cpu = native_build.host_library("cpu", "cpu*.cpp", *SANITIZE, *native_build.AVX2_FLAGS)
+        cpu = native_build.host_library("cpu_sanitized", "cpu*.cpp", *SANITIZE, *native_build.AVX2_FLAGS)
         libraries = [dataclasses.replace(each, link_flags=SANITIZE) for each in (emulated(*SANITIZE), cpu)]
     folder = FOLDER / ("sanitized" if sanitized else "simt")
     folder.mkdir(parents=True, exist_ok=True)

@@ -28,8 +28,15 @@ def _deform_conv(train: bool, beside_plain: bool = False) -> Workload:
     )
 
 
+def _switchable_atrous() -> Workload:
+    layer, maps = ops.SAConv2d(256, 256, 3, padding=1, use_deform=True), torch.randn(2, 256, 50, 76)
+    ours = timed_call(layer.requires_grad_(False), maps, train=False)
+    return Workload(ours, {}, 2 * size_in_bytes(maps), flops=2 * 2 * layer.weight.numel() * 2 * 50 * 76)
+
+
 WORKLOADS: dict[str, Maker] = {
     "deform-conv": partial(_deform_conv, train=False),
     "deform-conv-train": partial(_deform_conv, train=True),
     "deform-conv-vs-plain": partial(_deform_conv, train=False, beside_plain=True),
+    "saconv": _switchable_atrous,
 }

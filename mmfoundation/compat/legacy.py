@@ -1,11 +1,23 @@
 """mmcv's functions that ours replace with another signature, or do without."""
 
 from collections import OrderedDict
+from typing import Any
 
+import torch
+from torch.utils.data import DataLoader
+
+from mmfoundation import utils
 from mmfoundation.checkpoint import read_state_dict
 from mmfoundation.checkpoint.pth_format import MapLocation
+from mmfoundation.compat import version
 
-__all__ = ["get_onnxruntime_op_path", "load_checkpoint_with_prefix"]
+__all__ = [
+    "collect_env",
+    "get_dataloader",
+    "get_onnxruntime_op_path",
+    "load_checkpoint_with_prefix",
+    "torch_meshgrid",
+]
 
 
 def load_checkpoint_with_prefix(prefix: str, filename: str, map_location: MapLocation = None) -> OrderedDict:
@@ -16,3 +28,28 @@ def load_checkpoint_with_prefix(prefix: str, filename: str, map_location: MapLoc
 def get_onnxruntime_op_path() -> str:
     """Empty, which is how mmcv says that it was built without ops for ONNX Runtime."""
     return ""
+
+
+def collect_env() -> dict[str, Any]:
+    """Ours, with the three entries about mmcv itself."""
+    from mmfoundation.ops import get_compiler_version, get_compiling_cuda_version
+    from mmfoundation.ops._native import MissingKernelsError
+
+    try:
+        compiler = get_compiler_version()
+    except MissingKernelsError:
+        compiler = "n/a"
+    return utils.collect_env() | {
+        "MMCV": version.__version__,
+        "MMCV Compiler": compiler,
+        "MMCV CUDA Compiler": get_compiling_cuda_version(),
+    }
+
+
+def get_dataloader() -> tuple[type, type]:
+    """DataLoader, and what stands for Parrots' PoolDataLoader."""
+    return DataLoader, DataLoader
+
+
+def torch_meshgrid(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    return torch.meshgrid(*tensors, indexing="ij")

@@ -12,6 +12,16 @@ def _wrappers(names: str, suffix: str = "") -> dict[str, str]:
     return {name + suffix: f"mmfoundation.compat.wrappers:{name}" for name in names.split()}
 
 
+def _from(module: str, names: str) -> dict[str, str]:
+    return {name: f"{module}:{name}" for name in names.split()}
+
+
+def _all_as(target: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), target)
+
+
+_DEVICES = "mmfoundation.compat.devices"
+_COLLECT_ENV = _from("mmfoundation.compat.legacy", "collect_env")
 _OPS_LAYERS = "Conv2d ConvTranspose2d Linear MaxPool2d"
 _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxruntime_op_path"}
 
@@ -19,8 +29,16 @@ _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxr
 SOURCES: dict[str, list[str]] = {
     "mmcv": ["mmcv.version", "mmcv.utils"],
     "mmcv.version": ["mmfoundation.compat.version"],
-    "mmcv.utils": ["mmfoundation.registry", "mmfoundation.config"],
-    **_parts_of("mmcv.utils", "config misc registry"),
+    "mmcv.utils": [
+        "mmfoundation.registry",
+        "mmfoundation.config",
+        "mmfoundation.compat.helpers",
+        "mmfoundation.compat.testing",
+    ],
+    **_parts_of("mmcv.utils", "config device_type hub misc parrots_jit parrots_wrapper path"),
+    **_parts_of("mmcv.utils", "registry testing torch_ops trace"),
+    **_parts_of("mmcv.device", "scatter_gather utils"),
+    **_parts_of("mmcv.onnx", "info symbolic"),
     "mmcv.fileio.file_client": ["mmcv.fileio"],
     **_parts_of("mmcv.fileio.handlers", "base json_handler pickle_handler yaml_handler"),
     **_parts_of("mmcv.parallel", "registry utils"),
@@ -33,8 +51,44 @@ SOURCES: dict[str, list[str]] = {
 
 #: Single names that we spell differently or keep elsewhere, as "module:name".
 RENAMED: dict[str, dict[str, str]] = {
-    "mmcv": {"__version__": "mmfoundation.compat.version:__version__"},
+    "mmcv": {"__version__": "mmfoundation.compat.version:__version__", **_COLLECT_ENV},
     "mmcv.version": {"__version__": "mmfoundation.compat.version:__version__"},
+    "mmcv.utils": {
+        **_COLLECT_ENV,
+        **_from(_DEVICES, "IS_CUDA_AVAILABLE IS_MPS_AVAILABLE is_rocm_pytorch"),
+        **_from(_DEVICES, "IS_IPU_AVAILABLE IS_MLU_AVAILABLE IS_NPU_AVAILABLE"),
+        **_from("mmfoundation.compat.legacy", "torch_meshgrid"),
+        **_from("torch.nn.modules.batchnorm", "SyncBatchNorm _BatchNorm"),
+        **_from("torch.nn.modules.conv", "_ConvNd _ConvTransposeMixin"),
+        **_from("torch.nn.modules.instancenorm", "_InstanceNorm"),
+        **_from("torch.nn.modules.pooling", "_AdaptiveAvgPoolNd _AdaptiveMaxPoolNd _AvgPoolNd _MaxPoolNd"),
+        **_from("torch.utils.cpp_extension", "BuildExtension CppExtension CUDAExtension"),
+        **_all_as("torch.utils.data:DataLoader", "DataLoader PoolDataLoader"),
+        "TORCH_VERSION": "torch:__version__",
+        "get_build_config": "torch.__config__:show",
+        "is_jit_tracing": "torch.jit:is_tracing",
+        "load_url": "torch.hub:load_state_dict_from_url",
+    },
+    "mmcv.utils.env": _COLLECT_ENV,
+    "mmcv.utils.parrots_wrapper": {"_get_dataloader": "mmfoundation.compat.legacy:get_dataloader"},
+    "mmcv.device": _from(_DEVICES, "get_device") | _from("mmfoundation.parallel", "scatter scatter_kwargs"),
+    "mmcv.device.ipu": _all_as(
+        f"{_DEVICES}:IPU",
+        "IPUBaseRunner IPUDataLoader IPUEpochBasedRunner IPUFp16OptimizerHook IPUIterBasedRunner "
+        "cfg2options ipu_model_wrapper",
+    ),
+    "mmcv.device.mlu": _all_as(f"{_DEVICES}:MLU", "MLUDataParallel MLUDistributedDataParallel"),
+    "mmcv.device.mps": _all_as(f"{_DEVICES}:MPS", "MPSDataParallel"),
+    "mmcv.device.npu": _all_as(f"{_DEVICES}:NPU", "NPUDataParallel NPUDistributedDataParallel"),
+    "mmcv.onnx": {
+        **_from(_DEVICES, "register_extra_symbolics"),
+        "is_custom_op_loaded": f"{_DEVICES}:has_plugins",
+    },
+    "mmcv.tensorrt": {
+        **_all_as(f"{_DEVICES}:TensorRT", "TRTWraper TRTWrapper load_tensorrt_plugin load_trt_engine"),
+        **_all_as(f"{_DEVICES}:TensorRT", "onnx2trt preprocess_onnx save_trt_engine"),
+        "is_tensorrt_plugin_loaded": f"{_DEVICES}:has_plugins",
+    },
     "mmcv.cnn.bricks.transformer": {
         "MultiScaleDeformableAttention": "mmfoundation.ops:MultiScaleDeformableAttention"
     },

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-__all__ = ["is_list_of", "is_seq_of", "is_str", "is_tuple_of", "to_2tuple"]
+__all__ = ["is_list_of", "is_method_overridden", "is_seq_of", "is_str", "is_tuple_of", "to_2tuple"]
 
 _Types = type | tuple[type, ...]
 
@@ -27,6 +27,16 @@ def is_list_of(seq: object, expected_type: _Types) -> bool:
 def is_tuple_of(seq: object, expected_type: _Types) -> bool:
     """Whether `seq` is a tuple holding only `expected_type`."""
     return is_seq_of(seq, expected_type, tuple)
+
+
+def is_method_overridden(method: str, base_class: type, derived_class: object) -> bool:
+    """Whether `derived_class`, a class or an instance, has another `method` than `base_class` has."""
+    if not isinstance(base_class, type):
+        raise TypeError(f"base_class must be a class, got an instance of {type(base_class).__name__}")
+    derived = derived_class if isinstance(derived_class, type) else type(derived_class)
+    ours, theirs = getattr(derived, method), getattr(base_class, method)
+    # An inherited classmethod is bound to each class anew.
+    return getattr(ours, "__func__", ours) != getattr(theirs, "__func__", theirs)
 
 
 def to_2tuple(x: Any) -> Any:

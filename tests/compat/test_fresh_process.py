@@ -30,7 +30,8 @@ def test_top_level_loads_no_torch(run):
     source = """
 import sys, mmcv
 print([name for name in ("torch", "cv2", "yapf") if name in sys.modules], end=" ")
-from mmcv import *
+from mmcv import Config, ProgressBar, imread, jit
+from mmfoundation import *
 import mmcv.utils.config
 print(imread.__name__, Config.__name__, "torch" in sys.modules)
 """

@@ -50,7 +50,7 @@ def test_every_module_of_ours_is_reached_with_all_its_names():
             continue
         alias, ours = importlib.import_module(name), importlib.import_module(info.name)
         assert ours.__spec__.name == info.name
-        for public in getattr(ours, "__all__", ()):
+        for public in set(getattr(ours, "__all__", ())) - {"collect_env"}:  # mmcv's has more entries
             assert getattr(alias, public) is getattr(ours, public) or inspect.ismodule(getattr(ours, public))
 
 

@@ -1,5 +1,6 @@
 """Building blocks for models: layers chosen by config, and their weight initialisation."""
 
+from mmfoundation.cnn.alexnet import AlexNet
 from mmfoundation.cnn.base_module import BaseModule, ModuleDict, ModuleList, Sequential
 from mmfoundation.cnn.bricks import (
     ACTIVATION_LAYERS,
@@ -9,6 +10,7 @@ from mmfoundation.cnn.bricks import (
     PADDING_LAYERS,
     PLUGIN_LAYERS,
     UPSAMPLE_LAYERS,
+    ContextBlock,
     Conv2dAdaptivePadding,
     ConvAWS2d,
     ConvModule,
@@ -16,8 +18,12 @@ from mmfoundation.cnn.bricks import (
     DepthwiseSeparableConvModule,
     Dropout,
     DropPath,
+    GeneralizedAttention,
     HSigmoid,
     HSwish,
+    NonLocal1d,
+    NonLocal2d,
+    NonLocal3d,
     Scale,
     Swish,
     build_activation_layer,
@@ -31,6 +37,7 @@ from mmfoundation.cnn.bricks import (
     is_norm,
 )
 from mmfoundation.cnn.builder import MODELS, build_model_from_cfg
+from mmfoundation.cnn.resnet import ResNet, make_res_layer
 from mmfoundation.cnn.utils import (
     INITIALIZERS,
     Caffe2XavierInit,
@@ -44,13 +51,17 @@ from mmfoundation.cnn.utils import (
     bias_init_with_prob,
     caffe2_xavier_init,
     constant_init,
+    fuse_conv_bn,
+    get_model_complexity_info,
     initialize,
     kaiming_init,
     normal_init,
+    revert_sync_batchnorm,
     trunc_normal_init,
     uniform_init,
     xavier_init,
 )
+from mmfoundation.cnn.vgg import VGG, make_vgg_layer
 
 __all__ = [
     "ACTIVATION_LAYERS",
@@ -62,9 +73,12 @@ __all__ = [
     "PADDING_LAYERS",
     "PLUGIN_LAYERS",
     "UPSAMPLE_LAYERS",
+    "VGG",
+    "AlexNet",
     "BaseModule",
     "Caffe2XavierInit",
     "ConstantInit",
+    "ContextBlock",
     "Conv2dAdaptivePadding",
     "ConvAWS2d",
     "ConvModule",
@@ -72,13 +86,18 @@ __all__ = [
     "DepthwiseSeparableConvModule",
     "DropPath",
     "Dropout",
+    "GeneralizedAttention",
     "HSigmoid",
     "HSwish",
     "KaimingInit",
     "ModuleDict",
     "ModuleList",
+    "NonLocal1d",
+    "NonLocal2d",
+    "NonLocal3d",
     "NormalInit",
     "PretrainedInit",
+    "ResNet",
     "Scale",
     "Sequential",
     "Swish",
@@ -97,10 +116,15 @@ __all__ = [
     "caffe2_xavier_init",
     "constant_init",
     "conv_ws_2d",
+    "fuse_conv_bn",
+    "get_model_complexity_info",
     "initialize",
     "is_norm",
     "kaiming_init",
+    "make_res_layer",
+    "make_vgg_layer",
     "normal_init",
+    "revert_sync_batchnorm",
     "trunc_normal_init",
     "uniform_init",
     "xavier_init",

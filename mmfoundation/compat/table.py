@@ -46,6 +46,7 @@ SOURCES: dict[str, list[str]] = {
     "mmcv.cnn.bricks": ["mmfoundation.compat.wrappers"],
     "mmcv.cnn.bricks.wrappers": ["mmfoundation.compat.wrappers"],
     **_parts_of("mmcv.cnn.bricks", "hsigmoid hswish swish"),
+    **_parts_of("mmcv.cnn.utils", "fuse_conv_bn"),
     **_parts_of("mmcv.runner", "base_module checkpoint dist_utils"),
 }
 

@@ -1,5 +1,8 @@
 """Tools that act on whole models."""
 
+from mmfoundation.cnn.utils.flops_counter import get_model_complexity_info
+from mmfoundation.cnn.utils.fusion import fuse_conv_bn
+from mmfoundation.cnn.utils.sync_bn import revert_sync_batchnorm
 from mmfoundation.cnn.utils.weight_init import (
     INITIALIZERS,
     Caffe2XavierInit,
@@ -34,9 +37,12 @@ __all__ = [
     "bias_init_with_prob",
     "caffe2_xavier_init",
     "constant_init",
+    "fuse_conv_bn",
+    "get_model_complexity_info",
     "initialize",
     "kaiming_init",
     "normal_init",
+    "revert_sync_batchnorm",
     "trunc_normal_init",
     "uniform_init",
     "xavier_init",

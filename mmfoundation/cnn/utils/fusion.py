@@ -1,0 +1,89 @@
+"""Fold batch norms into the convolutions before them."""
+
+import copy
+from collections import Counter
+from typing import Any
+
+from torch import Tensor, fx, nn
+from torch.nn.utils import fuse_conv_bn_weights
+
+__all__ = ["fuse_conv_bn"]
+
+# Layers are told by their forward, because a subclass with its own may do anything with the weights.
+_CONVOLUTIONS = {kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}
+_BATCH_NORMS = {kind.forward for kind in (nn.BatchNorm2d, nn.SyncBatchNorm)}
+
+
+def fuse_conv_bn(module: nn.Module) -> nn.Module:
+    """Fold batch norms into convolutions for inference, in place, and return `module`.
+
+    A pair is fused if both are children of one module only, and a trace of its `forward(x)` shows the
+    convolution feeding the norm and nothing else. The norm becomes an `nn.Identity`.
+    """
+    parents = list(module.modules())
+    holders = Counter(child for parent in parents for child in parent.children())
+    for parent in parents:
+        for conv_name, norm_name in _pairs(parent):
+            conv, norm = getattr(parent, conv_name), getattr(parent, norm_name)
+            if holders[conv] == holders[norm] == 1:
+                statistics = norm.running_mean, norm.running_var, norm.eps
+                conv.weight, conv.bias = fuse_conv_bn_weights(
+                    conv.weight, conv.bias, *statistics, norm.weight, norm.bias
+                )
+                setattr(parent, norm_name, nn.Identity())
+    return module
+
+
+def _pairs(parent: nn.Module) -> list[tuple[str, str]]:
+    """The names of each convolution and the norm that alone reads it, among the children of `parent`."""
+    children = list(parent.named_children())
+    convs = {name for name, child in children if _is_plain_conv(child)}
+    norms = {name for name, child in children if _is_plain_norm(child)}
+    nodes = _trace(parent) if convs and norms else []
+    child_of = {node: str(node.target).split(".")[1] for node in nodes if "." in str(node.target)}
+    uses = Counter(child_of.values())
+    calls = {node: name for node, name in child_of.items() if node.op == "call_module" and uses[name] == 1}
+    return [
+        (name, calls[user])
+        for node, name in calls.items()
+        if name in convs and len(node.users) == 1
+        for user in node.users
+        if calls.get(user) in norms
+    ]
+
+
+def _is_plain_conv(layer: nn.Module) -> bool:
+    # Spectral norm and other parametrisations make `weight` a computed tensor.
+    return type(layer).forward in _CONVOLUTIONS and isinstance(layer.weight, nn.Parameter)
+
+
+def _is_plain_norm(layer: nn.Module) -> bool:
+    return type(layer).forward in _BATCH_NORMS and layer.running_mean is not None
+
+
+def _trace(parent: nn.Module) -> list[fx.Node]:
+    """The calls that `parent` makes to modules and its reads of tensors, or none if it cannot be traced."""
+    try:
+        # Tracing runs the forward, which may store things, so it gets a copy that shares only the children.
+        stand_in = copy.deepcopy(parent, {id(child): child for child in parent.children()})
+        stand_in.training = False
+        graph = _ShallowTracer().trace(_OneInput(stand_in))
+    except Exception:  # Any code may fail on a symbolic input, and an unfused model is still right.
+        return []
+    return [node for node in graph.nodes if node.op in ("call_module", "get_attr")]
+
+
+class _ShallowTracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return True
+
+
+class _OneInput(nn.Module):
+    """Leaves a forward's other arguments at their defaults, where fx would make them symbolic."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x: Tensor) -> Any:
+        return self.inner.forward(x)

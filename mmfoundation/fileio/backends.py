@@ -12,8 +12,9 @@ from urllib.parse import quote, urlsplit
 
 from mmfoundation.utils import StrPath, atomic_write
 from mmfoundation.utils.errors import add_note
+from mmfoundation.utils.path import walk
 
-__all__ = ["BaseStorageBackend", "HTTPBackend", "HardDiskBackend"]
+__all__ = ["BaseStorageBackend", "HTTPBackend", "HardDiskBackend", "ListingMixin"]
 
 
 class BaseStorageBackend(ABC):
@@ -49,11 +50,38 @@ class BaseStorageBackend(ABC):
         """Yield the path of a temporary copy, which has the same suffix."""
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "copy" + Path(urlsplit(str(filepath)).path).suffix)
-            copy.write_bytes(self.get(filepath))
+            self._copy(filepath, copy)
             yield str(copy)
 
+    def _copy(self, filepath: StrPath, destination: Path) -> None:
+        destination.write_bytes(self.get(filepath))
 
-class HardDiskBackend(BaseStorageBackend):
+
+class ListingMixin(ABC):
+    """`FileClient.list_dir_or_file`, for a backend that has folders."""
+
+    def list_dir_or_file(
+        self,
+        dir_path: StrPath,
+        list_dir: bool = True,
+        list_file: bool = True,
+        suffix: str | tuple[str, ...] | None = None,
+        recursive: bool = False,
+    ) -> Iterator[str]:
+        if suffix is not None and (list_dir or not isinstance(suffix, str | tuple)):
+            raise TypeError(f"suffix is a str or a tuple, and needs list_dir=False; got {suffix!r}")
+        return (
+            name
+            for name, is_dir in self._walk(dir_path, recursive)
+            if (list_dir if is_dir else list_file and name.endswith("" if suffix is None else suffix))
+        )
+
+    @abstractmethod
+    def _walk(self, folder: StrPath, recursive: bool) -> Iterator[tuple[str, bool]]:
+        """Yield (relative path, is a folder) for the folders and visible files, sorted by name."""
+
+
+class HardDiskBackend(ListingMixin, BaseStorageBackend):
     """Local files. Writes are atomic and make missing folders."""
 
     _allow_symlink = True
@@ -88,29 +116,8 @@ class HardDiskBackend(BaseStorageBackend):
     def get_local_path(self, filepath: StrPath) -> Iterator[StrPath]:
         yield filepath
 
-    def list_dir_or_file(
-        self,
-        dir_path: StrPath,
-        list_dir: bool = True,
-        list_file: bool = True,
-        suffix: str | tuple[str, ...] | None = None,
-        recursive: bool = False,
-    ) -> Iterator[str]:
-        if suffix is not None and (list_dir or not isinstance(suffix, str | tuple)):
-            raise TypeError(f"suffix is a str or a tuple, and needs list_dir=False; got {suffix!r}")
-
-        def walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[str]:
-            for path in sorted(folder.iterdir()):
-                name = str(path.relative_to(dir_path))
-                if path.is_dir():
-                    if list_dir:
-                        yield name
-                    if recursive and path.resolve() not in parents:  # A symlink may lead back up.
-                        yield from walk(path, (*parents, path.resolve()))
-                elif list_file and path.is_file() and path.name[0] != "." and name.endswith(suffix or ""):
-                    yield name
-
-        return walk(Path(dir_path), (Path(dir_path).resolve(),))
+    def _walk(self, folder: StrPath, recursive: bool) -> Iterator[tuple[str, bool]]:
+        return walk(folder, recursive)
 
 
 class HTTPBackend(BaseStorageBackend):

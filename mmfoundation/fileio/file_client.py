@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from mmfoundation.fileio.backends import BaseStorageBackend, HardDiskBackend, HTTPBackend
+from mmfoundation.fileio.fsspec_backend import FsspecBackend
+from mmfoundation.fileio.lmdb_backend import LmdbBackend
 from mmfoundation.utils import StrPath, is_filepath
 
 __all__ = ["FileClient"]
@@ -17,26 +19,34 @@ class FileClient:
     """Reads and writes files through a backend. What the backend lacks raises NotImplementedError.
 
     Args:
-        backend: A registered name, such as "disk" or "http".
-        prefix: A URI scheme that chooses the backend if `backend` is None. With neither, it is the disk.
+        backend: A registered name, such as "disk", "http", "lmdb" or "fsspec".
+        prefix: A URI scheme that chooses the backend if `backend` is None. fsspec serves the schemes that
+            no other backend has. With neither, it is the disk.
         **kwargs: Passed to the backend. Clients with equal arguments share one, and so its connections.
 
     Attributes:
         client: The backend.
     """
 
-    _backends: ClassVar[dict[str, _Backend]] = {"disk": HardDiskBackend, "http": HTTPBackend}
+    _backends: ClassVar[dict[str, _Backend]] = {
+        "disk": HardDiskBackend,
+        "fsspec": FsspecBackend,
+        "http": HTTPBackend,
+        "lmdb": LmdbBackend,
+    }
     _prefix_to_backends: ClassVar[dict[str, _Backend]] = {"http": HTTPBackend, "https": HTTPBackend}
     _shared: ClassVar[dict[tuple[_Backend, str], BaseStorageBackend]] = {}
 
     def __init__(self, backend: str | None = None, prefix: str | None = None, **kwargs: Any) -> None:
         if backend is None and prefix is not None:
             what, name, known = "prefix", prefix.lower(), self._prefix_to_backends
+            if name not in known and FsspecBackend.knows(name):
+                known = {name: FsspecBackend}
         else:
             what, name, known = "backend", backend or "disk", self._backends
         if name not in known:
             raise ValueError(
-                f"unknown storage {what} {name!r}: use one of {sorted(known)}, "
+                f"unknown storage {what} {name!r}: use one of {sorted(known)} or a URI that fsspec knows, "
                 "or add it with FileClient.register_backend"
             )
         key = (known[name], repr(sorted(kwargs.items())))

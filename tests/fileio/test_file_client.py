@@ -76,18 +76,18 @@ def test_unpickling_a_client_leaves_the_others_alone():
 @mock.patch.dict(FileClient._backends)
 @mock.patch.dict(FileClient._prefix_to_backends)
 def test_a_registered_backend_serves_its_prefix():
-    with pytest.raises(ValueError, match=r"'memory'.*register_backend"):
-        load("memory://a.json")
+    with pytest.raises(ValueError, match=r"'vault'.*register_backend"):
+        load("vault://a.json")
 
-    @FileClient.register_backend("memory", prefixes="memory")
-    class Memory(BaseStorageBackend):
+    @FileClient.register_backend("vault", prefixes="vault")
+    class Vault(BaseStorageBackend):
         def get(self, filepath):
             return b"[3]"
 
-    assert load("memory://a.json") == load("a.json", file_client_args=dict(backend="memory")) == [3]
-    assert FileClient("memory").client is FileClient(prefix="memory").client
+    assert load("vault://a.json") == load("a.json", file_client_args=dict(backend="vault")) == [3]
+    assert FileClient("vault").client is FileClient(prefix="vault").client
     with pytest.raises(KeyError, match="HTTPBackend"):
-        FileClient.register_backend("other", Memory, prefixes=["http"])
+        FileClient.register_backend("other", Vault, prefixes=["http"])
     assert "other" not in FileClient._backends
-    FileClient.register_backend("disk", Memory, force=True)
-    assert FileClient().name == "Memory"
+    FileClient.register_backend("disk", Vault, force=True)
+    assert FileClient().name == "Vault"

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from mmfoundation.image import *  # noqa: F403
     from mmfoundation.registry import *  # noqa: F403
     from mmfoundation.utils import *  # noqa: F403
+    from mmfoundation.video import *  # noqa: F403
+    from mmfoundation.visualization import *  # noqa: F403
 
 # The packages whose `__all__` also appears here. They are searched in order, so the cheap ones go first.
-_FLATTENED = ("utils", "registry", "fileio", "config", "image")
+_FLATTENED = ("utils", "registry", "fileio", "config", "image", "video", "visualization")
 
 
 def __getattr__(name: str) -> Any:

@@ -21,6 +21,7 @@ def _all_as(target: str, names: str) -> dict[str, str]:
 
 
 _DEVICES = "mmfoundation.compat.devices"
+_CACHE = _from("mmfoundation.compat.cache", "Cache")
 _COLLECT_ENV = _from("mmfoundation.compat.legacy", "collect_env")
 _OPS_LAYERS = "Conv2d ConvTranspose2d Linear MaxPool2d"
 _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxruntime_op_path"}
@@ -41,6 +42,9 @@ SOURCES: dict[str, list[str]] = {
     **_parts_of("mmcv.onnx", "info symbolic"),
     "mmcv.fileio.file_client": ["mmcv.fileio"],
     **_parts_of("mmcv.fileio.handlers", "base json_handler pickle_handler yaml_handler"),
+    **_parts_of("mmcv.image", "geometric misc photometric"),
+    "mmcv.arraymisc": ["mmfoundation.video.quantization"],
+    **_parts_of("mmcv.arraymisc", "quantization"),
     **_parts_of("mmcv.parallel", "registry utils"),
     "mmcv.cnn": ["mmfoundation.compat.wrappers"],
     "mmcv.cnn.bricks": ["mmfoundation.compat.wrappers"],
@@ -52,7 +56,7 @@ SOURCES: dict[str, list[str]] = {
 
 #: Single names that we spell differently or keep elsewhere, as "module:name".
 RENAMED: dict[str, dict[str, str]] = {
-    "mmcv": {"__version__": "mmfoundation.compat.version:__version__", **_COLLECT_ENV},
+    "mmcv": {"__version__": "mmfoundation.compat.version:__version__", **_CACHE, **_COLLECT_ENV},
     "mmcv.version": {"__version__": "mmfoundation.compat.version:__version__"},
     "mmcv.utils": {
         **_COLLECT_ENV,
@@ -90,6 +94,8 @@ RENAMED: dict[str, dict[str, str]] = {
         **_all_as(f"{_DEVICES}:TensorRT", "onnx2trt preprocess_onnx save_trt_engine"),
         "is_tensorrt_plugin_loaded": f"{_DEVICES}:has_plugins",
     },
+    "mmcv.video": _CACHE,
+    "mmcv.video.io": _CACHE,
     "mmcv.cnn.bricks.transformer": {
         "MultiScaleDeformableAttention": "mmfoundation.ops:MultiScaleDeformableAttention"
     },

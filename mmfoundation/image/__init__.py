@@ -1,14 +1,81 @@
 """Reading, writing and transforming images held as (H, W) or (H, W, C) numpy arrays, BGR by default."""
 
-from mmfoundation.image.colorspace import bgr2rgb, rgb2bgr
-from mmfoundation.image.geometric import impad, impad_to_multiple, imrescale, imresize, rescale_size
+from mmfoundation.image.adjust import (
+    adjust_brightness,
+    adjust_color,
+    adjust_contrast,
+    adjust_hue,
+    adjust_lighting,
+    adjust_sharpness,
+)
+from mmfoundation.image.affine import imflip, imflip_, imrotate, imshear, imtranslate
+from mmfoundation.image.colorspace import (
+    bgr2gray,
+    bgr2hls,
+    bgr2hsv,
+    bgr2rgb,
+    bgr2ycbcr,
+    gray2bgr,
+    gray2rgb,
+    hls2bgr,
+    hsv2bgr,
+    imconvert,
+    rgb2bgr,
+    rgb2gray,
+    rgb2ycbcr,
+    ycbcr2bgr,
+    ycbcr2rgb,
+)
+from mmfoundation.image.geometric import (
+    impad,
+    impad_to_multiple,
+    imrescale,
+    imresize,
+    imresize_like,
+    imresize_to_multiple,
+    rescale_size,
+)
 from mmfoundation.image.io import imfrombytes, imread, imwrite, supported_backends, use_backend
 from mmfoundation.image.photometric import imdenormalize, imnormalize, imnormalize_
+from mmfoundation.image.regions import cutout, imcrop
+from mmfoundation.image.tensors import tensor2imgs
+from mmfoundation.image.tones import (
+    auto_contrast,
+    clahe,
+    imequalize,
+    iminvert,
+    lut_transform,
+    posterize,
+    solarize,
+)
 
 __all__ = [
+    "adjust_brightness",
+    "adjust_color",
+    "adjust_contrast",
+    "adjust_hue",
+    "adjust_lighting",
+    "adjust_sharpness",
+    "auto_contrast",
+    "bgr2gray",
+    "bgr2hls",
+    "bgr2hsv",
     "bgr2rgb",
+    "bgr2ycbcr",
+    "clahe",
+    "cutout",
+    "gray2bgr",
+    "gray2rgb",
+    "hls2bgr",
+    "hsv2bgr",
+    "imconvert",
+    "imcrop",
     "imdenormalize",
+    "imequalize",
+    "imflip",
+    "imflip_",
     "imfrombytes",
+    "iminvert",
     "imnormalize",
     "imnormalize_",
     "impad",
@@ -16,9 +83,22 @@ __all__ = [
     "imread",
     "imrescale",
     "imresize",
+    "imresize_like",
+    "imresize_to_multiple",
+    "imrotate",
+    "imshear",
+    "imtranslate",
     "imwrite",
+    "lut_transform",
+    "posterize",
     "rescale_size",
     "rgb2bgr",
+    "rgb2gray",
+    "rgb2ycbcr",
+    "solarize",
     "supported_backends",
+    "tensor2imgs",
     "use_backend",
+    "ycbcr2bgr",
+    "ycbcr2rgb",
 ]

@@ -2,10 +2,30 @@
 
 from collections.abc import Collection
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-__all__ = ["check_choice", "check_image", "count_channels", "per_channel", "repeat_pixel", "saturate"]
+__all__ = [
+    "CV2_DTYPES",
+    "CV2_FILTERS",
+    "check_choice",
+    "check_color",
+    "check_image",
+    "count_channels",
+    "per_channel",
+    "repeat_pixel",
+    "saturate",
+]
+
+CV2_FILTERS = {
+    "nearest": cv2.INTER_NEAREST,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+    "lanczos": cv2.INTER_LANCZOS4,
+}
+CV2_DTYPES = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -18,6 +38,12 @@ def check_image(img: object) -> None:
         raise TypeError(f"img must be a numpy array, got {type(img).__name__}")
     if img.ndim not in (2, 3):
         raise ValueError(f"img must have shape (H, W) or (H, W, C), got {img.shape}")
+
+
+def check_color(img: np.ndarray) -> None:
+    check_image(img)
+    if count_channels(img) != 3:
+        raise ValueError(f"img must have shape (H, W, 3), got {img.shape}")
 
 
 def count_channels(img: np.ndarray) -> int:

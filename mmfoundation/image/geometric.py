@@ -1,5 +1,6 @@
 """Resizing and padding. A `size` is (width, height); a `shape` is (height, width)."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from mmfoundation.image._arrays import (
+    CV2_DTYPES,
+    CV2_FILTERS,
     check_choice,
     check_image,
     count_channels,
@@ -17,17 +20,18 @@ from mmfoundation.image._arrays import (
     repeat_pixel,
     saturate,
 )
+from mmfoundation.utils import to_2tuple
 
-__all__ = ["impad", "impad_to_multiple", "imrescale", "imresize", "rescale_size"]
+__all__ = [
+    "impad",
+    "impad_to_multiple",
+    "imrescale",
+    "imresize",
+    "imresize_like",
+    "imresize_to_multiple",
+    "rescale_size",
+]
 
-_CV2_FILTERS = {
-    "nearest": cv2.INTER_NEAREST,
-    "bilinear": cv2.INTER_LINEAR,
-    "bicubic": cv2.INTER_CUBIC,
-    "area": cv2.INTER_AREA,
-    "lanczos": cv2.INTER_LANCZOS4,
-}
-_CV2_DTYPES = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
 _PILLOW_FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
 
 
@@ -70,11 +74,11 @@ def imresize(
 
 
 def _resize_with_cv2(img: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:
-    check_choice("interpolation", interpolation, _CV2_FILTERS)
+    check_choice("interpolation", interpolation, CV2_FILTERS)
     if count_channels(img) > (4 if interpolation == "area" else 128):  # OpenCV's limits
         return np.dstack([_resize_with_cv2(half, size, interpolation) for half in np.array_split(img, 2, 2)])
-    if img.dtype in _CV2_DTYPES:
-        return cv2.resize(img, size, interpolation=_CV2_FILTERS[interpolation])
+    if img.dtype in CV2_DTYPES:
+        return cv2.resize(img, size, interpolation=CV2_FILTERS[interpolation])
     if interpolation != "nearest":
         return saturate(_resize_with_cv2(img.astype(np.float64), size, interpolation), img.dtype)
     # Resize the indices rather than the values, so that labels of any type come through exactly.
@@ -96,6 +100,51 @@ def _resize_with_pillow(img: np.ndarray, size: tuple[int, int], interpolation: s
 _RESIZERS = {"cv2": _resize_with_cv2, "pillow": _resize_with_pillow}
 
 
+def imresize_like(
+    img: np.ndarray,
+    dst_img: np.ndarray,
+    return_scale: bool = False,
+    interpolation: str = "bilinear",
+    backend: str | None = None,
+) -> Any:
+    """Do `imresize` to the width and height of `dst_img`."""
+    return imresize(img, dst_img.shape[1::-1], return_scale, interpolation, backend=backend)
+
+
+def imresize_to_multiple(
+    img: np.ndarray,
+    divisor: int | Sequence[int],
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    keep_ratio: bool = False,
+    return_scale: bool = False,
+    interpolation: str = "bilinear",
+    out: np.ndarray | None = None,
+    backend: str | None = None,
+) -> Any:
+    """Do `imresize` to `size` or by `scale_factor`, with each side rounded up to a multiple of `divisor`.
+
+    Each of the three is one number or a (width, height) pair. With `keep_ratio`, `size` holds limits as
+    in `rescale_size`.
+    """
+    check_image(img)
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"give either size or scale_factor, got size={size} and scale_factor={scale_factor}")
+    if min(to_2tuple(divisor)) < 1:
+        raise ValueError(f"divisor must be positive, got {divisor}")
+    old_size = img.shape[1::-1]
+    if size is None:
+        sides = _scale_sides(old_size, to_2tuple(scale_factor))
+    else:
+        sides = rescale_size(old_size, to_2tuple(size)) if keep_ratio else to_2tuple(size)
+    rounded = [math.ceil(side / step) * step for side, step in zip(sides, to_2tuple(divisor), strict=True)]
+    return imresize(img, rounded, return_scale, interpolation, out, backend)
+
+
+def _scale_sides(size: Sequence[int], factors: Sequence[float]) -> tuple[int, ...]:
+    return tuple(int(side * float(factor) + 0.5) for side, factor in zip(size, factors, strict=True))
+
+
 def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_scale: bool = False) -> tuple:
     """Scale a (width, height), keeping its aspect ratio.
 
@@ -113,7 +162,7 @@ def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_s
         raise TypeError(f"scale must be a number or a pair of side lengths, got {scale!r}")
     if not factor > 0:
         raise ValueError(f"scale must be positive, got {scale}")
-    size = tuple(int(side * float(factor) + 0.5) for side in old_size)
+    size = _scale_sides(old_size, to_2tuple(factor))
     return (size, factor) if return_scale else size
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import mmfoundation
-from mmfoundation import config, fileio, image, registry, utils
+from mmfoundation import config, fileio, image, registry, utils, video, visualization
 
 
 def test_configs_and_registries_need_no_heavy_library():
@@ -17,7 +17,7 @@ print(*{"torch", "cv2", "yapf", "numpy"} & set(sys.modules))
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
 
 
-@pytest.mark.parametrize("package", [config, fileio, image, registry, utils])
+@pytest.mark.parametrize("package", [config, fileio, image, registry, utils, video, visualization])
 def test_the_top_level_shares_each_name(package):
     for name in package.__all__:
         assert getattr(mmfoundation, name) is getattr(package, name)

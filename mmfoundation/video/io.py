@@ -1,0 +1,227 @@
+"""Reading a video as BGR frames, and making one from image files, with OpenCV."""
+
+import operator
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from mmfoundation.image import imread, imwrite
+from mmfoundation.utils import StrPath, atomic_path, check_file_exist
+
+__all__ = ["VideoReader", "frames2video"]
+
+
+class VideoReader:
+    """A video as a sequence of (H, W, 3) uint8 frames: index it, slice it or iterate over it.
+
+    Args:
+        filename: A file, or an HTTP(S) address.
+        cache_capacity: How many of the latest decoded frames to keep.
+
+    Attributes:
+        width, height, resolution: The frames' size; `resolution` is (width, height).
+        fps, frame_cnt, fourcc: As the file's header gives them. Some formats only estimate the count.
+        vcap: The `cv2.VideoCapture` underneath.
+    """
+
+    # Declared here so that they can be found on the class, as mmcv's properties can.
+    vcap: Any = None
+    width = height = frame_cnt = 0
+    fps = fourcc = 0.0
+
+    def __init__(self, filename: StrPath, cache_capacity: int = 10) -> None:
+        if cache_capacity < 1:
+            raise ValueError(f"cache_capacity must be at least 1, got {cache_capacity}")
+        self._name = source = os.fspath(filename)
+        if not source.startswith(("http://", "https://")):
+            check_file_exist(source)
+            source = os.path.abspath(source)  # Or FFmpeg takes "12:30.mp4" for a protocol.
+        self.vcap = cv2.VideoCapture(source)
+        if not self.opened:
+            raise ValueError(f"cannot read {self._name}: it is not a video that OpenCV can open")
+        self.width = int(self.vcap.get(cv2.CAP_PROP_FRAME_WIDTH))
+        self.height = int(self.vcap.get(cv2.CAP_PROP_FRAME_HEIGHT))
+        self.frame_cnt = max(int(self.vcap.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        self.fps = self.vcap.get(cv2.CAP_PROP_FPS)
+        self.fourcc = self.vcap.get(cv2.CAP_PROP_FOURCC)
+        self._capacity = cache_capacity
+        self._frames: dict[int, np.ndarray] = {}
+        self._position = 0
+
+    @property
+    def resolution(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def opened(self) -> bool:
+        return self.vcap.isOpened()
+
+    @property
+    def position(self) -> int:
+        """The index of the frame that `read` gives next."""
+        return self._position
+
+    def read(self) -> np.ndarray | None:
+        """Return the next frame, or None after the last."""
+        frame = self._fetch(self._position)
+        if frame is not None:
+            self._position += 1
+        return frame
+
+    def get_frame(self, frame_id: int) -> np.ndarray:
+        """Return a frame, counted from 0. Reading goes on after it."""
+        if not 0 <= frame_id < len(self):
+            raise IndexError(f"{self._name} has {len(self)} frames, so none is numbered {frame_id}")
+        frame = self._fetch(frame_id)
+        if frame is None:
+            raise ValueError(
+                f"cannot decode frame {frame_id} of {self._name}, whose header counts {len(self)}"
+            )
+        self._position = frame_id + 1
+        return frame
+
+    def current_frame(self) -> np.ndarray | None:
+        """Return the frame before `position`, or None at the start."""
+        return self._fetch(self._position - 1) if self._position else None
+
+    def cvt2frames(
+        self,
+        frame_dir: StrPath,
+        file_start: int = 0,
+        filename_tmpl: str = "{:06d}.jpg",
+        start: int = 0,
+        max_num: int = 0,
+        show_progress: bool = True,
+    ) -> None:
+        """Write frames as image files.
+
+        Args:
+            frame_dir: The folder, made if it is missing.
+            file_start: The number of the first file.
+            filename_tmpl: Makes a file's name from its number.
+            start: The first frame to write.
+            max_num: The most frames to write; 0 for all.
+            show_progress: Show a progress bar.
+        """
+        _split_template(filename_tmpl)
+        if not 0 <= start < len(self):
+            raise ValueError(f"{self._name} has {len(self)} frames, so it cannot start at {start}")
+        self._position = start
+        count = min(len(self) - start, max_num or len(self))
+        for number in tqdm(range(file_start, file_start + count), unit="frame", disable=not show_progress):
+            if (frame := next(self, None)) is None:
+                break
+            imwrite(frame, Path(frame_dir, filename_tmpl.format(number)))
+
+    def _fetch(self, index: int) -> np.ndarray | None:
+        if index not in self._frames:
+            if not self.opened:
+                raise ValueError(f"{self._name} has been closed")
+            self._seek(index)
+            decoded, frame = self.vcap.read()
+            if not decoded:
+                return None
+            self._frames[index] = frame
+            if len(self._frames) > self._capacity:
+                del self._frames[next(iter(self._frames))]
+        return self._frames[index].copy()  # Callers draw on their frames.
+
+    def _seek(self, index: int) -> None:
+        if round(self.vcap.get(cv2.CAP_PROP_POS_FRAMES)) != index:
+            self.vcap.set(cv2.CAP_PROP_POS_FRAMES, index)
+            for _ in range(round(self.vcap.get(cv2.CAP_PROP_POS_FRAMES)), index):  # A seek may fall short.
+                self.vcap.grab()
+
+    def __len__(self) -> int:
+        return self.frame_cnt
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return [self.get_frame(i) for i in range(len(self))[index]]
+        index = operator.index(index)
+        return self.get_frame(index + len(self) if -len(self) <= index < 0 else index)
+
+    def __iter__(self) -> "VideoReader":
+        self._position = 0
+        return self
+
+    def __next__(self) -> np.ndarray:
+        frame = self.read()
+        if frame is not None:
+            return frame
+        if self._position < len(self):
+            message = f"{self._name} ends after {self._position} frames, though its header counts {len(self)}"
+            warnings.warn(message, stacklevel=2)
+        raise StopIteration
+
+    next = __next__
+
+    def __enter__(self) -> "VideoReader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.vcap.release()
+
+
+def frames2video(
+    frame_dir: StrPath,
+    video_file: StrPath,
+    fps: float = 30,
+    fourcc: str = "XVID",
+    filename_tmpl: str = "{:06d}.jpg",
+    start: int = 0,
+    end: int = 0,
+    show_progress: bool = True,
+) -> None:
+    """Join numbered images of one size into a video. A failure leaves any older file as it was.
+
+    Args:
+        frame_dir: The images' folder.
+        video_file: Its suffix chooses the container.
+        fps: Frames a second.
+        fourcc: The codec's four letters, such as "XVID" or "MJPG" for .avi and "mp4v" for .mp4.
+        filename_tmpl: Makes a file's name from its number.
+        start: The first number.
+        end: One past the last number; 0 goes on to the highest in the folder.
+        show_progress: Show a progress bar.
+    """
+    if len(fourcc) != 4 or not fps > 0:
+        raise ValueError(f"fourcc must have four letters and fps be positive, got {fourcc!r} and {fps}")
+    shape = imread(Path(frame_dir, filename_tmpl.format(start))).shape
+    numbers = range(start, end or _highest_number(frame_dir, filename_tmpl) + 1)
+    if not numbers:
+        raise ValueError(f"end must be above start, got start={start} and end={end}")
+    with atomic_path(video_file) as temporary:
+        writer = cv2.VideoWriter(str(temporary), cv2.VideoWriter.fourcc(*fourcc), fps, shape[1::-1])
+        try:
+            if not writer.isOpened():
+                raise ValueError(f"OpenCV cannot write {video_file} with the codec {fourcc!r}")
+            for number in tqdm(numbers, unit="frame", disable=not show_progress):
+                path = Path(frame_dir, filename_tmpl.format(number))
+                frame = imread(path)
+                if frame.shape != shape:  # OpenCV would leave it out.
+                    raise ValueError(f"{path} has shape {frame.shape}, but the first frame has {shape}")
+                writer.write(frame)
+        finally:
+            writer.release()
+
+
+def _highest_number(frame_dir: StrPath, template: str) -> int:
+    first = Path(frame_dir, template)
+    prefix, suffix = map(re.escape, _split_template(first.name))
+    matches = (re.fullmatch(rf"{prefix} *(\d+){suffix}", name) for name in os.listdir(first.parent))
+    return max((int(match[1]) for match in matches if match), default=-1)
+
+
+def _split_template(template: str) -> list[str]:
+    """Return the text before and after the number."""
+    parts = re.split(r"\{[^{}]*\}", template)
+    if len(parts) != 2:
+        raise ValueError(f"filename_tmpl must have one field, as '{{:06d}}.jpg' does, got {template!r}")
+    return parts

@@ -3,6 +3,7 @@
 `setup.py` uses this module. Run as a script, it brings the libraries of a checkout up to date.
 """
 
+import filecmp
 import importlib.util
 import json
 import os
@@ -32,6 +33,7 @@ class Library:
     name: str
     commands: dict[Path, list[str]]  # How to compile each source.
     link_flags: Sequence[str] = ()
+    architectures: Sequence[str] = ()
 
 
 def torch_folder() -> Path:
@@ -107,7 +109,6 @@ def gencode_flags(architecture: str) -> list[str]:
 
 def cuda_library(nvcc: str) -> Library:
     architectures = cuda_architectures(nvcc)
-    print("CUDA architectures:", *architectures, file=sys.stderr)
     command = [nvcc, "-std=c++17", "-O3", "--expt-relaxed-constexpr", f"-I{CSRC / 'include'}"]
     command += ["-ccbin", host_compiler()[-1], "-Xcompiler=-fPIC,-fvisibility=hidden"]
     command += [flag for architecture in architectures for flag in gencode_flags(architecture)]
@@ -119,7 +120,9 @@ def cuda_library(nvcc: str) -> Library:
     toolkit = Path(re.findall(r"#\$ TOP=(.*)", plan)[0])
     folders = [*re.findall(r'"?-L([^"\s]+)', plan), toolkit / "lib", toolkit / "lib64"]
     link_flags = [*(f"-L{folder}" for folder in folders), "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
-    return Library("cuda", dict.fromkeys(sorted(CSRC.glob("ops/*/*.cu")), command) | bindings, link_flags)
+    return Library(
+        "cuda", dict.fromkeys(sorted(CSRC.glob("ops/*/*.cu")), command) | bindings, link_flags, architectures
+    )
 
 
 def shipped_libraries() -> list[Library]:
@@ -155,17 +158,20 @@ def ninja_steps(library: Library) -> list[str]:
 
 def build(libraries: Sequence[Library], folder: Path) -> list[Path]:
     """Compile what is out of date, and return the libraries' files."""
+    files = [folder / f"lib{library.name}.so" for library in libraries]
     folder.mkdir(parents=True, exist_ok=True)
     steps = [step for library in libraries for step in ninja_steps(library)]
     rule = "rule run\n  command = $line\n  description = $out\n"
     (folder / "build.ninja").write_text(rule + "".join(steps), encoding="utf-8")
     ninja = [sys.executable, "-m", "ninja"] if importlib.util.find_spec("ninja") else ["ninja"]
+    if "no work to do" in subprocess.run([*ninja, "-n"], cwd=folder, capture_output=True, text=True).stdout:
+        return files
     jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count() or 1)
     if subprocess.run([*ninja, "-j", jobs], cwd=folder, stdout=sys.__stderr__).returncode:
         raise SystemExit(
             "Compiling mmfoundation's ops failed; see above. MMFOUNDATION_CUDA=0 leaves CUDA out."
         )
-    return [folder / f"lib{library.name}.so" for library in libraries]
+    return files
 
 
 def install(libraries: Sequence[Library], target: Path) -> None:
@@ -174,10 +180,12 @@ def install(libraries: Sequence[Library], target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for stale in {*target.glob("lib*.so")} - {target / file.name for file in built}:
         stale.unlink()
-    for file in built:  # A running process may have the old file mapped, so replace it whole.
-        partial = shutil.copy(file, target / f"{file.name}.partial")
-        os.replace(partial, target / file.name)
-    print("Built mmfoundation's ops for", ", ".join(each.name for each in libraries), file=sys.stderr)
+    for library, file in zip(libraries, built, strict=True):
+        if (target / file.name).exists() and filecmp.cmp(file, target / file.name):
+            continue
+        # A running process may have the old file mapped, so replace it whole.
+        os.replace(shutil.copy(file, target / f"{file.name}.partial"), target / file.name)
+        print("Built mmfoundation's ops for", library.name, *library.architectures, file=sys.stderr)
 
 
 if __name__ == "__main__":

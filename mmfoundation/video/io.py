@@ -210,6 +210,15 @@ def frames2video(
                 writer.write(frame)
         finally:
             writer.release()
+        if (written := _count_frames(temporary)) < len(numbers):  # The writer reports no errors.
+            raise OSError(f"only {written} of {len(numbers)} frames reached {video_file}; is the disk full?")
+
+
+def _count_frames(path: Path) -> int:
+    capture = cv2.VideoCapture(str(path))
+    count = sum(1 for _ in iter(capture.grab, False))
+    capture.release()
+    return count
 
 
 def _highest_number(frame_dir: StrPath, template: str) -> int:

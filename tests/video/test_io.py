@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -70,6 +73,20 @@ def test_a_failure_leaves_the_old_video(clip, tmp_path):
         frames2video(frames, clip)
     assert clip.read_bytes() == before
     assert set(tmp_path.iterdir()) == {clip, frames}
+
+
+def test_a_full_disk_leaves_the_old_video(tmp_path):
+    for number, frame in enumerate(np.random.default_rng(0).integers(0, 256, (20, 64, 64, 3), np.uint8)):
+        imwrite(frame, tmp_path / f"{number:06d}.jpg")
+    (tmp_path / "out.avi").write_bytes(b"old")
+    script = (
+        "import resource; from mmfoundation.video import frames2video\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))\n"
+        "frames2video('.', 'out.avi', fourcc='MJPG', show_progress=False)"
+    )
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "is the disk full?" in run.stderr
+    assert (tmp_path / "out.avi").read_bytes() == b"old"
 
 
 def test_mmcvs_cache_drops_the_oldest():

@@ -1,16 +1,15 @@
 import shutil
 
-import imageio_ffmpeg
 import pytest
 
 from mmfoundation.video import VideoReader, concat_video, convert_video, cut_video, resize_video
 
 
+pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg, which .ci/run installs")
+
+
 @pytest.fixture(autouse=True)
-def ffmpeg(tmp_path_factory, tmp_path, monkeypatch):
-    folder = tmp_path_factory.mktemp("bin")
-    (folder / "ffmpeg").symlink_to(imageio_ffmpeg.get_ffmpeg_exe())
-    monkeypatch.setenv("PATH", str(folder))
+def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 

@@ -193,7 +193,9 @@ def _is_castable(value: object) -> bool:
 
 
 def _autocasts(device_type: str) -> bool:
-    return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+    # torch 2.10 cannot compile is_autocast_available.
+    is_available = device_type in ("cpu", "cuda") or torch.amp.is_autocast_available(device_type)
+    return is_available and torch.is_autocast_enabled(device_type)
 
 
 def _without_autocast(device_type: str) -> contextlib.AbstractContextManager[Any]:

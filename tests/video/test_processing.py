@@ -4,7 +4,6 @@ import pytest
 
 from mmfoundation.video import VideoReader, concat_video, convert_video, cut_video, resize_video
 
-
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg, which .ci/run installs")
 
 

@@ -139,14 +139,12 @@ class _Normalise(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         input, weight, mean, inverse_std, share = ctx.saved_tensors
         gain = inverse_std if weight is None else inverse_std * weight
-        sums = mean.new_zeros(
-            2, len(mean)
-        )  # Of the gradient times the normalised input, and of the gradient.
+        # Of the gradient times the normalised input, and of the gradient.
+        sums = mean.new_zeros(2, len(mean))
         if input.numel():
-            saved = gain, None, None, mean, inverse_std, True, ctx.eps
-            sums = torch.stack(
-                torch.ops.aten.native_batch_norm_backward(grad, input, *saved, [False, True, True])[1:]
-            )
+            # Given half tensors on CUDA, torch's sums are only about as exact as a half.
+            args = *_cast(mean.dtype, grad, input), gain, None, None, mean, inverse_std, True, ctx.eps
+            sums = torch.stack(torch.ops.aten.native_batch_norm_backward(*args, [False, True, True])[1:])
         if ctx.group_size > 1:
             dist.all_reduce(sums, group=ctx.group)
 

@@ -12,6 +12,7 @@ from mmfoundation.ops._bilinear import sample_padded
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._tensors import (
+    LONGEST_SIDE,
     accumulation_dtype,
     check_range,
     check_tensor,
@@ -20,7 +21,6 @@ from mmfoundation.ops._tensors import (
 
 __all__ = ["check_groups", "deform_conv", "output_size"]
 
-_LONGEST_SIDE = 1 << 24  # float32 names every pixel up to here.
 _MOST_PIXELS = 1 << 30  # Of one map.
 _TILE_BYTES = 64 << 20  # Of columns, on CUDA.
 _SMALL_PRODUCT = 1 << 26  # Multiplications that take a GPU about as long as a launch does.
@@ -107,11 +107,11 @@ class _DeformConv(Op):
         if group_channels * groups != channels:
             check_tensor("weight", weight, (outputs, channels // groups, *kernel))
         for axis in (0, 1):
-            check_range("the height and width of input", sides[axis], 1, _LONGEST_SIDE)
+            check_range("the height and width of input", sides[axis], 1, LONGEST_SIDE)
             check_range("the height and width of weight", kernel[axis], 1, 1024)
-            check_range("stride", stride[axis], 1, _LONGEST_SIDE)
-            check_range("padding", padding[axis], 0, _LONGEST_SIDE)
-            check_range("dilation", dilation[axis], 1, _LONGEST_SIDE)
+            check_range("stride", stride[axis], 1, LONGEST_SIDE)
+            check_range("padding", padding[axis], 0, LONGEST_SIDE)
+            check_range("dilation", dilation[axis], 1, LONGEST_SIDE)
         size = output_size(input, weight, stride, padding, dilation)
         if min(size) < 1:
             raise ValueError(f"input must be larger: it is {tuple(sides)}, so the output would be {size}")

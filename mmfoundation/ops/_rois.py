@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor
+from mmfoundation.ops._tensors import LONGEST_SIDE, accumulation_dtype, check_range, check_tensor
 
 __all__ = [
     "as_coordinates",
@@ -15,20 +15,19 @@ __all__ = [
 ]
 
 _MOST_SAMPLES = 1 << 16  # Along one side of a bin.
-_LONGEST_SIDE = 1 << 24  # float32 names every pixel up to here.
 
 
 def check_maps(input: Tensor) -> None:
     check_tensor("input", input, ("N", "C", "H", "W"))
     for side in input.shape[2:]:
-        check_range("the height and width of input", side, 1, _LONGEST_SIDE)
+        check_range("the height and width of input", side, 1, LONGEST_SIDE)
 
 
 def check_regions(input: Tensor, rois: Tensor, height: int, width: int, scale: float) -> None:
     check_maps(input)
     check_tensor("rois", rois, ("R", 5), beside=input)
     for side in (height, width):
-        check_range("output_size", side, 1, _LONGEST_SIDE)
+        check_range("output_size", side, 1, LONGEST_SIDE)
     check_range("spatial_scale", scale, 0, 1e30)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 __all__ = [
     "FLOATS",
     "INTEGERS",
+    "LONGEST_SIDE",
     "accumulation_dtype",
     "as_pair",
     "check_choice",
@@ -22,6 +23,7 @@ __all__ = [
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+LONGEST_SIDE = 1 << 24  # float32 names every pixel up to here.
 
 
 def check_tensor(

@@ -10,7 +10,9 @@ from torch.nn import functional as F
 from mmfoundation.ops._bilinear import sample_padded
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
+from mmfoundation.ops._rois import as_coordinates, check_maps
 from mmfoundation.ops._tensors import (
+    LONGEST_SIDE,
     accumulation_dtype,
     as_pair,
     check_range,
@@ -41,11 +43,10 @@ def point_sample(input: Tensor, points: Tensor, align_corners: bool = False, **k
     Returns:
         (N, C, P) or (N, C, rows, columns), in the dtype of `input`.
     """
-    check_tensor("input", input, ("N", "C", "H", "W"))
+    check_maps(input)
     is_grid = isinstance(points, Tensor) and points.dim() == 4
     sides = ("rows", "columns") if is_grid else ("P",)
     check_tensor("points", points, (input.size(0), *sides, 2), beside=input)
-    _check_sides(input)
     grid = points if is_grid else points[:, :, None]
     if not kwargs and _suits_kernels(input, grid):
         samples = _point_sample(input, grid, bool(align_corners))
@@ -106,7 +107,7 @@ class SimpleRoIAlign(nn.Module):
     def __init__(self, output_size: int | Sequence[int], spatial_scale: float, aligned: bool = True) -> None:
         super().__init__()
         self.output_size = as_pair("output_size", output_size)
-        check_range("output_size", min(self.output_size), 1, 1 << 24)
+        check_range("output_size", min(self.output_size), 1, LONGEST_SIDE)
         self.spatial_scale = float(spatial_scale)
         self.aligned = aligned
         self.use_torchvision = False
@@ -131,11 +132,6 @@ class SimpleRoIAlign(nn.Module):
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}, aligned={self.aligned}"
-
-
-def _check_sides(input: Tensor) -> None:
-    for side in input.shape[2:]:
-        check_range("the height and width of input", side, 1, 1 << 24)
 
 
 def _suits_kernels(input: Tensor, points: Tensor) -> bool:
@@ -163,9 +159,8 @@ class _PointSample(Op):
 
     @staticmethod
     def check(input: Tensor, points: Tensor, align_corners: bool) -> None:
-        check_tensor("input", input, ("N", "C", "H", "W"))
+        check_maps(input)
         check_tensor("points", points, (input.size(0), "rows", "columns", 2), beside=input)
-        _check_sides(input)
         if input.size(1) % 4:
             raise ValueError(f"input must have a multiple of 4 channels, but has {input.size(1)}")
 
@@ -176,7 +171,7 @@ class _PointSample(Op):
     @staticmethod
     def forward(kernels: Kernels, input: Tensor, points: Tensor, align_corners: bool) -> Tensor:
         output = _PointSample.fake(input, points, align_corners)
-        kernels.point_sample(input, points.to(accumulation_dtype(input)).contiguous(), align_corners, output)
+        kernels.point_sample(input, as_coordinates(points, input), align_corners, output)
         return output
 
     def saved(self, input: Tensor, *others: Any) -> tuple[Any, ...]:  # type: ignore[override]
@@ -191,7 +186,7 @@ class _PointSample(Op):
         points: Tensor,
         align_corners: bool,
     ) -> tuple[Tensor]:
-        grad_input, points = empty_gradient(input), points.to(accumulation_dtype(input)).contiguous()
+        grad_input, points = empty_gradient(input), as_coordinates(points, input)
         kernels.point_sample_backward(grad.contiguous(), points, align_corners, grad_input)
         return (grad_input,)
 

@@ -44,9 +44,9 @@ class Facade(ModuleType):
             return resolve_name(target)
         if owner := self._owner(name):
             return getattr(owner, name)
-        if self._has_submodule(name):
-            return import_module(f"{self.__name__}.{name}")
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        if why := self._why_no_submodule(name):
+            raise AttributeError(why)
+        return import_module(f"{self.__name__}.{name}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, ModuleType) and value is sys.modules.get(f"{self.__name__}.{name}"):
@@ -76,13 +76,17 @@ class Facade(ModuleType):
         counterpart = self._counterpart
         if counterpart and not isinstance(getattr(counterpart, name, counterpart), ModuleType):
             return counterpart
-        if self._has_submodule(name):
+        if not self._why_no_submodule(name):
             return None
         sources = map(import_module, SOURCES.get(self.__name__, ()))
         return next((source for source in sources if name in source.__all__), None)
 
-    def _has_submodule(self, name: str) -> bool:
-        return name.isidentifier() and not _is_special(name) and bool(find_spec(f"{self.__name__}.{name}"))
+    def _why_no_submodule(self, name: str) -> str | None:
+        try:
+            found = name.isidentifier() and not _is_special(name) and find_spec(f"{self.__name__}.{name}")
+        except ModuleNotFoundError as error:  # an op that we do not provide
+            return str(error)
+        return None if found else f"module {self.__name__!r} has no attribute {name!r}"
 
 
 def _is_special(name: str) -> bool:

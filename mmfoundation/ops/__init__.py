@@ -1,5 +1,8 @@
 """Ops for detection, segmentation and pose, with kernels for the CPU and CUDA."""
 
+from typing import TYPE_CHECKING
+
+from mmfoundation.ops import _not_provided
 from mmfoundation.ops.bbox import bbox_overlaps
 from mmfoundation.ops.border_align import BorderAlign, border_align
 from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
@@ -85,3 +88,7 @@ __all__ = [
     "soft_nms",
     "softmax_focal_loss",
 ]
+
+_not_provided.explain_imports()
+if not TYPE_CHECKING:  # a type checker would take every name to exist
+    __getattr__ = _not_provided.refuse_attribute

@@ -23,6 +23,7 @@ def _all_as(target: str, names: str) -> dict[str, str]:
 _DEVICES = "mmfoundation.compat.devices"
 _CACHE = _from("mmfoundation.compat.cache", "Cache")
 _COLLECT_ENV = _from("mmfoundation.compat.legacy", "collect_env")
+_LOSS_SCALER = _from("mmfoundation.compat.loss_scaler", "LossScaler")
 _OPS_LAYERS = "Conv2d ConvTranspose2d Linear MaxPool2d"
 _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxruntime_op_path"}
 
@@ -106,7 +107,9 @@ RENAMED: dict[str, dict[str, str]] = {
     "mmcv.runner": {
         "_load_checkpoint": "mmfoundation.checkpoint:read_checkpoint",
         "_load_checkpoint_with_prefix": "mmfoundation.compat.legacy:load_checkpoint_with_prefix",
+        **_LOSS_SCALER,
     },
+    "mmcv.runner.fp16_utils": _LOSS_SCALER,
 }
 
 #: Our modules that must not be found under mmcv's name.

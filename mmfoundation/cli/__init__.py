@@ -28,6 +28,9 @@ def _parser() -> argparse.ArgumentParser:
     config = commands.add_parser("config", help="print a config with its bases and variables resolved")
     config.add_argument("file", help="a .py, .yaml or .json config; a .py config is run as code")
     config.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="overrides")
+
+    repair = commands.add_parser("repair", help="print the repairs to a repo's source as a diff")
+    repair.add_argument("folder", metavar="DIR", help="a checkout, or an installed package's folder")
     return parser
 
 

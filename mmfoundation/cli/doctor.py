@@ -3,9 +3,10 @@
 import importlib.metadata
 import platform
 import sys
+from collections import Counter
 from collections.abc import Iterator
 
-from mmfoundation.compat import locate_mmcv
+from mmfoundation.compat import locate_mmcv, repairs
 from mmfoundation.version import __version__
 
 __all__ = ["run"]
@@ -49,8 +50,24 @@ def _check_mmcv() -> Iterator[str]:
         yield f"The mmcv at {path} hides ours. To use ours: pip uninstall mmcv mmcv-full mmcv-lite"
 
 
+def _show_repairs() -> None:
+    if not repairs.is_enabled():
+        print(f"Repairs are off, because {repairs.SWITCH}=0")
+        return
+    print(f"Repairs, in memory ({repairs.SWITCH}=0 turns them off)")
+    folders = list(repairs.installed_folders())
+    for folder in folders:
+        counts = Counter(reason for file in repairs.repaired_files(folder) for reason in file.reasons)
+        _show(folder.name, folder)
+        for reason, count in counts.items():
+            _show(f"  in {count} file{'s' * (count > 1)}", reason)
+    if not folders:
+        _show("none", "no repo that needs any is installed")
+
+
 def run() -> int:
     problems = [*_check_packages(), *_check_mmcv()]
+    _show_repairs()
     if "torch" in sys.modules:
         from mmfoundation.cli._op_checks import check_kernels
 

@@ -7,6 +7,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
+from mmfoundation.compat import repairs
 from mmfoundation.compat.facade import Facade
 from mmfoundation.compat.table import HIDDEN, RENAMED, SOURCES
 
@@ -18,6 +19,7 @@ def install() -> None:
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)  # first, so that no other finder loads a second copy of a module
     Facade.adopt(sys.modules["mmcv"], import_module("mmfoundation"))
+    repairs.install()
 
 
 class _Importer(MetaPathFinder, Loader):

@@ -1,0 +1,169 @@
+"""The repairs' machinery, on a made-up fork. tests/downstream has the real repos."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mmfoundation
+from mmfoundation.cli import doctor, main
+from mmfoundation.compat.repairs.repair import Repair
+
+ROOT = Path(mmfoundation.__file__).parents[1]
+PATH = os.pathsep.join(map(str, [ROOT / "mmfoundation/compat/top_level", ROOT, "."]))
+
+FORK = {
+    "mmpose/__init__.py": """
+import mmcv
+mmcv_maximum_version = '1.5.0'
+assert mmcv.__version__ <= mmcv_maximum_version
+""",
+    "mmpose/sizes.py": """
+def whole(number):
+    return np.int(number)
+""",
+    "mmpose/sound.py": "text = 'np.int64, jnp.int'",
+    "mmdet/__init__.py": "",
+    "mmdet/early.py": """
+def hidden(function):
+    return lambda *args: function(*args)
+
+class Box:
+    @hidden
+    def side(self):
+        return np.int(2.5)
+""",
+    "mmdet/first.py": """
+import mmcv
+def whole(number):
+    return np.int(number)
+""",
+    "mmdet/apis/inference.py": """
+def infer(model):
+    if model:
+        pass
+    else:
+        for m in model.modules():
+            assert not isinstance(
+                m, RoIPool
+            ), 'Not here.'
+    raise KeyError('the last line')
+""",
+    "tools/train.py": """
+import argparse, pickle
+print('started')
+import mmcv
+
+class Job:
+    pass
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument('--local_rank', type=int, default=0)
+    print(parser.parse_args().local_rank, type(pickle.loads(pickle.dumps(Job()))) is Job)
+
+if __name__ == '__main__':
+    main()
+""",
+}
+
+
+@pytest.fixture
+def fork(tmp_path):
+    for name, source in FORK.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(source.lstrip())
+    return tmp_path
+
+
+@pytest.fixture
+def python(fork):
+    def run(*args, **variables):
+        env = os.environ | {"PYTHONPATH": PATH, "PYTHONDONTWRITEBYTECODE": ""} | variables
+        done = subprocess.run([sys.executable, *args], cwd=fork, env=env, capture_output=True, text=True)
+        return done.stdout.strip() if done.returncode == 0 else done.stderr
+
+    return run
+
+
+WHOLE = "from mmpose import sizes, sound; print(sizes.whole(3.5), sound.text)"
+
+
+def test_repairs_stay_out_of_the_files_and_the_bytecode_cache(python, fork):
+    assert python("-c", WHOLE) == "3 np.int64, jnp.int"
+    assert "NameError" in python("-c", WHOLE, MMFOUNDATION_REPAIRS="0")
+    assert list(fork.glob("mmpose/__pycache__/sizes.*.pyc"))
+    assert python("-c", WHOLE).startswith("3")
+    assert (fork / "mmpose/sizes.py").read_text() == FORK["mmpose/sizes.py"].lstrip()
+    assert "MMFOUNDATION_REPAIRS must be 0 or 1" in python("-c", WHOLE, MMFOUNDATION_REPAIRS="no")
+
+
+def test_only_the_fork_sees_the_version_that_it_asks_for(python):
+    assert python("-c", "import mmpose, mmcv; print(mmcv.__version__)") == "1.7.0"
+    assert "AssertionError" in python("-c", "import mmpose", MMFOUNDATION_MMCV_VERSION="1.6.0")
+
+
+def test_a_traceback_names_the_right_line_after_lines_are_taken_out(python):
+    error = python("-c", "import mmcv; from mmdet.apis.inference import infer; infer(None)")
+    assert "line 9, in infer\n    raise KeyError('the last line')" in error
+
+
+def test_modules_that_were_imported_before_mmcv_or_import_it(python):
+    source = "from mmdet.early import Box; from mmdet.first import whole; print(Box().side(), whole(4.5))"
+    assert python("-c", source + "; import mmdet; print(type(mmdet).__name__)") == "2 4\nmodule"
+
+
+def test_a_script_is_repaired_and_runs_once(python):
+    assert python("tools/train.py", "--local-rank=1") == "started\n1 True"
+    assert "unrecognized" in python("tools/train.py", "--local-rank=1", MMFOUNDATION_REPAIRS="0")
+
+
+def test_a_spawned_worker(python):
+    source = "import multiprocessing as m; from mmpose.sizes import whole; "
+    assert python("-c", source + "print(m.get_context('spawn').Pool(1).apply(whole, [7.5]))") == "7"
+
+
+def test_a_repair_may_not_add_lines():
+    with pytest.raises(ValueError, match="may not add lines"):
+        Repair("too long", "mmdet.*", "a", "b\nc").apply("a")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.encode(),
+        lambda text: text.rstrip().encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: f"# coding: latin-1\n# é\n{text}".encode("latin-1"),
+    ],
+    ids=["plain", "unended", "windows", "latin-1"],
+)
+def test_the_diff_applies_and_leaves_nothing_to_repair(python, fork, capsysbinary, saved):
+    source = FORK["mmpose/sizes.py"]
+    (fork / "mmpose/sizes.py").write_bytes(saved(source))
+    assert python("-c", WHOLE).startswith("3")
+
+    assert main(["repair", str(fork)]) == 0
+    subprocess.run(["git", "apply"], input=capsysbinary.readouterr().out, cwd=fork, check=True)
+    assert (fork / "mmpose/sizes.py").read_bytes() == saved(source.replace("np.int", "int"))
+    assert main(["repair", str(fork)]) == 0
+    assert capsysbinary.readouterr().out == b""
+
+
+def test_repair_wants_a_folder(tmp_path, capsys):
+    assert main(["repair", str(tmp_path / "nowhere")]) == 1
+    assert "nowhere is not a folder" in capsys.readouterr().err
+
+
+def test_doctor_lists_the_repairs_in_force(fork, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(fork)
+    doctor._show_repairs()
+    listed = " ".join(capsys.readouterr().out.split())
+    assert f"mmpose {fork / 'mmpose'} in 1 file numpy has dropped np.int" in listed
+    assert "tostring_rgb" not in listed
+
+    monkeypatch.setenv("MMFOUNDATION_REPAIRS", "0")
+    doctor._show_repairs()
+    assert "np.int" not in capsys.readouterr().out

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
 
+from mmfoundation.ops import _onnx
 from mmfoundation.ops._bilinear import sample_padded
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
@@ -53,6 +54,7 @@ class _DeformConv(Op):
     differentiable = ("input", "offset", "mask", "weight", "bias")
     autocast = ("input", "weight", "bias")
     atomic_backward = True
+    onnx = staticmethod(_onnx.deform_conv)
 
     @staticmethod
     def reference(

@@ -12,6 +12,7 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.overrides import handle_torch_function, has_torch_function
 
 from mmfoundation.ops._native import kernels_for
+from mmfoundation.ops._onnx_graph import translate
 from mmfoundation.ops._tensors import gradient_format
 
 __all__ = ["OPS", "Op", "is_under_function_mode"]
@@ -38,6 +39,7 @@ class Op:
     - `backward(kernels, grad, needed, *args)`: for an op with one output, a gradient for each
       name in `differentiable`. It may be None where its entry in `needed` is false.
     - `example(device)`: small arguments, for `mmfoundation doctor`.
+    - `onnx(*args)`, optional: the op in PyTorch that `torch.onnx.export` can translate at any size.
     """
 
     name: ClassVar[str]
@@ -53,6 +55,7 @@ class Op:
     forward: Callable[..., Any]
     backward: Callable[..., Sequence[Tensor | None]]
     example: Callable[[torch.device], tuple[Any, ...]]
+    onnx: Callable[..., Any] | None = None
 
     def __init__(self) -> None:
         self.__name__ = self.name  # Function modes read it.
@@ -78,6 +81,8 @@ class Op:
         if not _is_traced(args[0]):
             # The dispatcher's Python layers would cost more than a small kernel does.
             return self._run_eagerly(*args)
+        if self.onnx is not None and torch.onnx.is_in_onnx_export():
+            return translate(self, args)
         if any(
             unpack_dual(args[i]).tangent is not None for i in self.gradient_positions if args[i] is not None
         ):

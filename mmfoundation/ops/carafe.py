@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmfoundation.cnn import normal_init, xavier_init
+from mmfoundation.ops import _onnx
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor, empty_gradient
@@ -130,6 +131,7 @@ def _check_sizes(side: int, groups: int, scale: int, channels: int = 0) -> None:
 class _Carafe(Op):
     name = "carafe"
     differentiable = ("features", "masks")
+    onnx = staticmethod(_onnx.carafe)
 
     @staticmethod
     def reference(features: Tensor, masks: Tensor, side: int, groups: int, scale: int) -> Tensor:

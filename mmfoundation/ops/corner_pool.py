@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmfoundation.ops import _onnx
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._tensors import (
@@ -47,6 +48,7 @@ def _laid_out_as(model: Tensor, tensor: Tensor) -> Tensor:
 class _CornerPool(Op):
     name = "corner_pool"
     differentiable = ("x",)
+    onnx = staticmethod(_onnx.corner_pool)
 
     @staticmethod
     def reference(x: Tensor, dim: int, reverse: bool) -> Tensor:

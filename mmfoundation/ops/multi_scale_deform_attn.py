@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mmfoundation.cnn.base_module import BaseModule
 from mmfoundation.cnn.utils.weight_init import InitConfig
+from mmfoundation.ops import _onnx
 from mmfoundation.ops._bilinear import sample_padded
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
@@ -257,6 +258,7 @@ class _DeformAttn(Op):
     name = "deform_attn"
     differentiable = ("value", "locations", "weights")
     atomic_backward = True
+    onnx = staticmethod(_onnx.deform_attn)
 
     @staticmethod
     def reference(

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function
 
+from mmfoundation.ops import _onnx
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op, is_under_function_mode
 from mmfoundation.ops._tensors import (
@@ -282,6 +283,7 @@ def _example_boxes(device: torch.device) -> tuple[Tensor, Tensor]:
 
 class _NMS(_Selection):
     name = "nms"
+    onnx = staticmethod(_onnx.nms)
 
     @staticmethod
     def reference(

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmfoundation.ops import _onnx
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._rois import (
@@ -112,6 +113,7 @@ class _RoIAlign(Op):
     name = "roi_align"
     differentiable = ("input",)
     atomic_backward = True
+    onnx = staticmethod(_onnx.roi_align)
 
     @staticmethod
     def reference(

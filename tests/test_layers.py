@@ -10,7 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "mmfoundation"
 ROWS = [
     "version",
-    "utils",
+    "utils extension",
     "fileio registry",
     "config image",
     "video",
@@ -19,7 +19,7 @@ ROWS = [
     "checkpoint",
     "cnn",
     "ops",
-    "transforms profiling",
+    "transforms profiling testing",
     "runner",
     "compat",
     "cli",

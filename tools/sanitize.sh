@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-.venv/bin/python}
 compiler=${CXX:-c++}
 
-PYTHONPATH=tools:tests/simt "$python" -c 'import simt_build; simt_build.build(sanitized=True)'
+PYTHONPATH=.:tests/simt "$python" -c 'import simt_build; simt_build.build(sanitized=True)'
 # The sanitizer must load first, and libstdc++ right after it, or it cannot intercept exceptions.
 LD_PRELOAD="$($compiler -print-file-name=libasan.so) $($compiler -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0 MMFOUNDATION_TEST_SANITIZED=1 \

@@ -18,6 +18,11 @@ def _parser() -> argparse.ArgumentParser:
 
     commands.add_parser("doctor", help="check the installation, and each op on each device")
 
+    build = commands.add_parser("build", help="compile kernels into this installation")
+    build.add_argument(
+        "kinds", nargs="+", choices=["cpu", "cuda"], help="for cuda, nvcc is fetched if need be"
+    )
+
     bench = commands.add_parser("bench", help="time the ops beside their peers")
     bench.add_argument("names", nargs="*", metavar="NAME", help="workloads, or patterns such as 'nms-*'")
     bench.add_argument("--device", default="cpu")

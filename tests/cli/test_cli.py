@@ -45,10 +45,10 @@ def test_doctor_notices_a_wrong_kernel_and_a_hidden_mmcv(capsys, monkeypatch):
 
 
 def test_doctor_says_how_to_mend_missing_kernels(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(_native, "_FOLDER", tmp_path)
-    monkeypatch.setattr(_native, "_chosen", {})
+    monkeypatch.setattr(_native.OWN, "folder", tmp_path)
+    monkeypatch.setattr(_native.OWN, "chosen", {})
     assert main(["doctor"]) == 1
-    assert "pip install" in capsys.readouterr().out.split("Problems")[1]
+    assert "mmfoundation build cpu" in capsys.readouterr().out.split("Problems")[1]
 
 
 def test_bench_prints_a_row_and_draws_a_chart(capsys, tmp_path):

@@ -26,11 +26,11 @@ def backend(request, monkeypatch):
     """cpu: the best instruction set; baseline: without AVX2; simt, reversed: emulated CUDA in two orders."""
     name = request.param
     if name in ("simt", "reversed"):
-        monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("simt"))
+        monkeypatch.setitem(_native.OWN.chosen, "cpu", built_for_tests("simt"))
     elif name == "baseline":
-        monkeypatch.setitem(_native._chosen, "cpu", _native.load("cpu"))
+        monkeypatch.setitem(_native.OWN.chosen, "cpu", _native.OWN.load("cpu"))
     elif SANITIZED:
-        monkeypatch.setitem(_native._chosen, "cpu", built_for_tests("cpu_sanitized"))
+        monkeypatch.setitem(_native.OWN.chosen, "cpu", built_for_tests("cpu_sanitized"))
     if name == "cuda":  # TF32 is coarser than the tests' tolerance for float32.
         monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     if name == "reversed":

@@ -1,10 +1,15 @@
-"""Helpers for the ops' tests."""
+"""Helpers for the ops' tests, and with them those of `mmfoundation.testing`."""
 
 import pytest
 import torch
 
+from mmfoundation.testing import TOLERANCE as TOLERANCE
+from mmfoundation.testing import assert_close as assert_close
+from mmfoundation.testing import assert_matches as assert_matches
+from mmfoundation.testing import relaid as relaid
+from mmfoundation.testing import with_gradients as with_gradients
+
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
-TOLERANCE = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 HOSTILE = [float("nan"), float("inf"), -float("inf"), 1e30, -1e30, 3e9, -3e9, 1e5, -1e5, 0.0, -0.0, 1e-30]
 
 
@@ -12,47 +17,6 @@ def only_on(*backends):
     """Narrow the `device` fixture, for a test that is slow or means nothing elsewhere."""
     params = [pytest.param(name, marks=pytest.mark.cuda) if name == "cuda" else name for name in backends]
     return pytest.mark.parametrize("backend", params, indirect=True)
-
-
-def assert_close(got, wanted, dtype=None):
-    """Equal within the rounding of `dtype`, at the scale of the largest finite value."""
-    tolerance = TOLERANCE[dtype or got.dtype]
-    wanted = wanted.detach().cpu().double()
-    scale = max(
-        [1.0, *wanted.nan_to_num(0, 0, 0).abs().flatten().topk(min(wanted.numel(), 1)).values.tolist()]
-    )
-    torch.testing.assert_close(
-        got.detach().cpu().double(), wanted, rtol=0, atol=tolerance * scale, equal_nan=True
-    )
-
-
-def with_gradients(function, *args):
-    """The output, then its gradient for each argument that requires one, under fixed uneven weights."""
-    output = function(*args)
-    weights = (torch.arange(output.numel(), device=output.device) * 7 % 11 / 4 - 1).view(output.shape)
-    leaves = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
-    return [output, *torch.autograd.grad(output, leaves, weights.to(output.dtype))]
-
-
-def assert_matches(function, oracle, *args):
-    """Compare outputs and gradients with those of `oracle`, which runs on the CPU."""
-    on_cpu = [a.detach().cpu().requires_grad_(a.requires_grad) if torch.is_tensor(a) else a for a in args]
-    results = with_gradients(function, *args)
-    for got, wanted in zip(results, with_gradients(oracle, *on_cpu), strict=True):
-        assert got.dtype == wanted.dtype
-        assert_close(got, wanted, max(got.dtype, results[0].dtype, key=TOLERANCE.get))
-
-
-def relaid(tensor, layout):
-    """The same values under other strides: "reversed" dimensions, "gaps", "shifted" or "channels_last"."""
-    if layout == "reversed":
-        order = list(reversed(range(tensor.dim())))
-        return tensor.permute(order).contiguous().permute(order)
-    if layout == "gaps":
-        return torch.stack([tensor, torch.zeros_like(tensor)], -1)[..., 0]
-    if layout == "shifted":  # Contiguous, but not aligned to a vector.
-        return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
-    return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
 
 
 def sprinkled(tensor, values=HOSTILE, share=0.1):

@@ -6,27 +6,27 @@ from mmfoundation.ops import _native
 
 
 def test_missing_cuda_kernels_say_why_and_how_to_get_them(monkeypatch, tmp_path):
-    monkeypatch.setattr(_native, "_FOLDER", tmp_path)
-    with pytest.raises(RuntimeError, match=r"without CUDA kernels.*nvcc.*pip install"):
-        _native.load("cuda")
+    monkeypatch.setattr(_native.OWN, "folder", tmp_path)
+    with pytest.raises(RuntimeError, match=r"without CUDA kernels.*nvcc.*mmfoundation build cuda"):
+        _native.OWN.load("cuda")
     assert ops.get_compiling_cuda_version() == "not available"
 
 
 def test_missing_cpu_kernels_are_an_error_and_no_fallback(monkeypatch, tmp_path):
-    monkeypatch.setattr(_native, "_FOLDER", tmp_path)
-    monkeypatch.setattr(_native, "_chosen", {})
+    monkeypatch.setattr(_native.OWN, "folder", tmp_path)
+    monkeypatch.setattr(_native.OWN, "chosen", {})
     with pytest.raises(RuntimeError, match="do not load"):
         ops.nms(torch.zeros(1, 4), torch.zeros(1), 0.5)
 
 
 def test_a_cpu_without_avx2_gets_the_baseline(monkeypatch):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
-    monkeypatch.setattr(_native, "_chosen", {})
-    assert _native.kernels_for("cpu").name == "cpu"
+    monkeypatch.setattr(_native.OWN, "chosen", {})
+    assert _native.OWN.for_device("cpu").name == "cpu"
 
 
 def test_rocm_and_other_devices_have_no_kernels(monkeypatch):
     monkeypatch.setattr(torch.version, "hip", "7.0")
-    monkeypatch.setattr(_native, "_chosen", {})
-    assert _native.kernels_for("cuda") is None
-    assert _native.kernels_for("mps") is None
+    monkeypatch.setattr(_native.OWN, "chosen", {})
+    assert _native.OWN.for_device("cuda") is None
+    assert _native.OWN.for_device("mps") is None

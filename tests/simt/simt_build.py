@@ -4,20 +4,21 @@ import dataclasses
 import fcntl
 from pathlib import Path
 
-import native_build
+from mmfoundation.extension import compiling
+from mmfoundation.extension.libraries import OWN_SOURCES, avx2_flags, host_command
 
 HERE = Path(__file__).parent
-FOLDER = native_build.ROOT / "build"
+FOLDER = HERE.parents[1] / "build"
 SANITIZE = ("-O1", "-g1", "-fsanitize=address,alignment", "-fno-sanitize-recover=all")
 
 
 def emulated(*flags):
     include = f"-I{HERE / 'include'}"
-    library = native_build.host_library(
+    library = OWN_SOURCES.host_library(
         "simt", "*.cu", "-O1", *flags, include, "-Wno-unknown-pragmas", "-xc++"
     )
     # The scheduler jumps between stacks, which the sanitizer and glibc's checked longjmp would object to.
-    library.commands[HERE / "scheduler.cpp"] = native_build.host_command(include, "-fcf-protection=none")
+    library.commands[HERE / "scheduler.cpp"] = host_command(include, "-fcf-protection=none")
     return library
 
 
@@ -25,11 +26,11 @@ def build(sanitized=False):
     """Return the folder that holds libsimt.so, and if `sanitized`, libcpu_sanitized.so."""
     libraries = [emulated()]
     if sanitized:
-        cpu = native_build.host_library("cpu_sanitized", "cpu*.cpp", *SANITIZE, *native_build.AVX2_FLAGS)
+        cpu = OWN_SOURCES.host_library("cpu_sanitized", "cpu*.cpp", *SANITIZE, *avx2_flags())
         libraries = [dataclasses.replace(each, link_flags=SANITIZE) for each in (emulated(*SANITIZE), cpu)]
     folder = FOLDER / ("sanitized" if sanitized else "simt")
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:  # Test workers all arrive here at once.
         fcntl.flock(lock, fcntl.LOCK_EX)
-        native_build.build(libraries, folder)
+        compiling.build(libraries, folder)
     return folder

@@ -3,9 +3,10 @@
 import os
 import subprocess
 
-import native_build
 import pytest
 from simt_build import HERE
+
+from mmfoundation.extension.libraries import host_command
 
 PROGRAM = """
 #include <cuda_runtime.h>
@@ -34,7 +35,7 @@ RIGHT = str(sum(range(1, 64, 2)))
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simt")
     (folder / "main.cpp").write_text(PROGRAM)
-    command = native_build.host_command("-O1", f"-I{HERE / 'include'}", "-fcf-protection=none")
+    command = host_command("-O1", f"-I{HERE / 'include'}", "-fcf-protection=none")
     subprocess.run([*command, "main.cpp", HERE / "scheduler.cpp", "-o", "main"], cwd=folder, check=True)
 
     def run(fault, reverse=False):

@@ -1,0 +1,121 @@
+"""Which files go into each shared library, and the command that compiles each."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmfoundation.extension import cuda
+from mmfoundation.extension.toolchain import (
+    BuildError,
+    host_compiler,
+    output_of,
+    switch,
+    target,
+    torch_folder,
+)
+
+__all__ = ["CSRC", "OWN_SOURCES", "Library", "Sources", "avx2_flags", "host_command"]
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+#: A wheel holds it inside the package, and a checkout beside.
+CSRC = (_PACKAGE if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent) / "csrc"
+_STABLE_ABI = "0x020A000000000000"  # torch 2.10
+
+
+@dataclass(frozen=True)
+class Library:
+    """A shared library, `lib<name>.so`."""
+
+    name: str
+    commands: dict[Path, list[str]]  # How to compile each source.
+    link_flags: Sequence[str] = ()
+    architectures: Sequence[str] = ()
+
+
+def avx2_flags() -> tuple[str, ...]:
+    """Empty unless the compiler builds for x86-64."""
+    return ("-mavx2", "-mfma", "-mf16c") if target().startswith("x86_64") else ()
+
+
+def host_command(*flags: str) -> list[str]:
+    position = () if "windows" in target() else ("-fPIC",)
+    return [
+        *host_compiler(),
+        *("-std=c++20", "-O3", *position, "-fvisibility=hidden", "-Wall", "-Wno-psabi"),
+        *("-ffp-contract=off", "-fno-math-errno", f"-DTORCH_TARGET_VERSION={_STABLE_ABI}"),
+        *(f"-I{CSRC / 'include'}", "-isystem", str(torch_folder() / "include"), *flags),
+    ]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The native code of a package's ops. Its kernels appear as `torch.ops.<top-level package>_<library>`."""
+
+    package: str
+    folder: Path
+    include: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(
+        cls, package: str, folder: str | os.PathLike[str], include: Sequence[str | os.PathLike[str]]
+    ) -> "Sources":
+        if not all(part.isidentifier() for part in package.split(".")):
+            raise BuildError(f"{package!r} is not the name of a Python package.")
+        sources = cls(package, Path(folder).resolve(), tuple(Path(each).resolve() for each in include))
+        if not sources._files("cpu*.cpp"):
+            raise BuildError(f"{sources.folder} holds no kernels; expected <family>/cpu.cpp in it.")
+        return sources
+
+    def shipped_libraries(self) -> list[Library]:
+        """What this machine and the environment's switches call for. None, only on request."""
+        if switch("MMFOUNDATION_REFERENCES_ONLY"):
+            return []
+        nvcc = cuda.nvcc_for_build() if self._files("*.cu") else None
+        return [*self.cpu_libraries(), *([self.cuda_library(nvcc)] if nvcc else [])]
+
+    def wants_pip_nvcc(self) -> bool:
+        return bool(
+            not switch("MMFOUNDATION_REFERENCES_ONLY") and self._files("*.cu") and cuda.wants_pip_nvcc()
+        )
+
+    def cpu_libraries(self) -> list[Library]:
+        faster = [self.host_library("cpu_avx2", "cpu*.cpp", *avx2_flags())] if avx2_flags() else []
+        return [self.host_library("cpu", "cpu*.cpp"), *faster]
+
+    def host_library(self, name: str, pattern: str, *flags: str) -> Library:
+        """The kernels in each family's files that match `pattern`, built by the host compiler."""
+        kernels = dict.fromkeys(self._files(pattern), host_command(*flags, *self._include_flags()))
+        return Library(name, kernels | self._bindings(name))
+
+    def cuda_library(self, nvcc: str) -> Library:
+        architectures = cuda.architectures(nvcc)
+        compiler = [word for word in host_compiler() if not word.startswith("-")][-1]  # CXX may name ccache.
+        command = [nvcc, "-std=c++17", "-O3", "--expt-relaxed-constexpr", f"-I{CSRC / 'include'}"]
+        command += [*self._include_flags(), "-ccbin", compiler, "-Xcompiler=-fPIC,-fvisibility=hidden"]
+        command += [flag for architecture in architectures for flag in cuda.gencode_flags(architecture)]
+        kernels = dict.fromkeys(self._files("*.cu"), command)
+
+        release = re.findall(r"release (\S+),", output_of([nvcc, "--version"]))[0]
+        bindings = self._bindings("cuda", "-DMMF_CUDA", cuda=release, architectures=" ".join(architectures))
+        families = {source.parent for source in kernels} | {CSRC}  # A family may be for the CPU alone.
+        bindings = {source: each for source, each in bindings.items() if source.parent in families}
+        return Library("cuda", kernels | bindings, cuda.link_flags(nvcc), architectures)
+
+    def _bindings(self, name: str, *flags: str, **info: str) -> dict[Path, list[str]]:
+        info["compiler"] = output_of([*host_compiler(), "--version"]).splitlines()[0]
+        namespace = f"{self.package.partition('.')[0]}_{name}"
+        defines = f'-DMMF_LIBRARY="{namespace}"', f"-DMMF_BUILD_INFO={json.dumps(json.dumps(info))}"
+        commands = dict.fromkeys(self._files("bind.cpp"), host_command("-O1", *self._include_flags()))
+        return commands | {CSRC / "library.cpp": host_command("-O2", *defines, *flags)}
+
+    def _files(self, pattern: str) -> list[Path]:
+        return sorted(self.folder.glob(f"*/{pattern}"))
+
+    def _include_flags(self) -> list[str]:
+        return [f"-I{folder}" for folder in self.include]
+
+
+OWN_SOURCES = Sources("mmfoundation.ops", CSRC / "ops")

@@ -1,0 +1,51 @@
+"""Checks an op, ours or a downstream package's, against its reference. It needs no test framework."""
+
+from mmfoundation.testing.checks import (
+    OP_CHECKS,
+    check_autocast,
+    check_compile,
+    check_determinism,
+    check_gradient,
+    check_op,
+    check_reference,
+    check_refusals,
+    check_registration,
+    check_second_derivatives,
+    check_strides,
+    check_threads,
+)
+from mmfoundation.testing.compare import (
+    LAYOUTS,
+    TOLERANCE,
+    assert_close,
+    assert_matches,
+    assert_same,
+    example_arguments,
+    relaid,
+    results,
+    with_gradients,
+)
+
+__all__ = [
+    "LAYOUTS",
+    "OP_CHECKS",
+    "TOLERANCE",
+    "assert_close",
+    "assert_matches",
+    "assert_same",
+    "check_autocast",
+    "check_compile",
+    "check_determinism",
+    "check_gradient",
+    "check_op",
+    "check_reference",
+    "check_refusals",
+    "check_registration",
+    "check_second_derivatives",
+    "check_strides",
+    "check_threads",
+    "example_arguments",
+    "relaid",
+    "results",
+    "with_gradients",
+]

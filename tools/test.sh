@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Sets everything up and runs the tests, then those of the ops again under AddressSanitizer.
-# With arguments, it passes them to pytest and leaves the sanitizer out.
+# Sets everything up and runs the tests, then the downstream repos' in their own environments, then those of the
+# ops again under AddressSanitizer. With arguments, it only passes them to pytest, in .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/setup.sh test
@@ -9,4 +9,8 @@ tools/setup.sh test
 PYTHONPATH=.:tests/simt .venv/bin/python -c 'import simt_build; simt_build.build()'
 export OMP_WAIT_POLICY=passive # The workers share the cores, so idle threads must not spin.
 .venv/bin/python -m pytest -q -n auto --maxprocesses 8
+for tests in tests/downstream/mmcv*; do
+  tools/downstream_env.sh "${tests##*/}"
+  "build/${tests##*/}/bin/python" -m pytest -q -n auto --maxprocesses 8 --dist loadfile "$tests"
+done
 [ "$(uname)" != Linux ] || tools/sanitize.sh -n auto --maxprocesses 8 tests/ops

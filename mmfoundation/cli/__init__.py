@@ -34,6 +34,11 @@ def _parser() -> argparse.ArgumentParser:
     config.add_argument("file", help="a .py, .yaml or .json config; a .py config is run as code")
     config.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="overrides")
 
+    install = commands.add_parser("install", help="install repos that were written for mmcv")
+    install.add_argument("requirements", nargs="*", metavar="REPO", help="such as mmpose==0.29.0, or a path")
+    install.add_argument("-e", "--editable", action="append", default=[], metavar="DIR", help="as for pip")
+    install.add_argument("--dry-run", action="store_true", help="only say what would be installed")
+
     repair = commands.add_parser("repair", help="print the repairs to a repo's source as a diff")
     repair.add_argument("folder", metavar="DIR", help="a checkout, or an installed package's folder")
     return parser

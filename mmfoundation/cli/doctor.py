@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from mmfoundation.compat import locate_mmcv, repairs
 from mmfoundation.version import __version__
 
-__all__ = ["run"]
+__all__ = ["OPENCV", "run"]
 
-_OPENCV = [
+OPENCV = [
     f"opencv-{contrib}python{headless}" for contrib in ("", "contrib-") for headless in ("", "-headless")
 ]
 _MENDING = {
     "torch": "pip install 'torch>=2.10'",
     "torchvision": "install torch and torchvision together, so that their builds match",
     "numpy": "pip install numpy",
-    "cv2": f"pip uninstall {' '.join(_OPENCV)}; then pip install opencv-python-headless",
+    "cv2": f"pip uninstall {' '.join(OPENCV)}; then pip install opencv-python-headless",
 }
 
 
@@ -36,7 +36,7 @@ def _check_packages() -> Iterator[str]:
         except Exception as error:  # A mismatched build can raise anything.
             _show(name, "does not import")
             yield f"{name} does not import ({error}). To mend it: {mending}"
-    installed = [name for name in _OPENCV if any(importlib.metadata.distributions(name=name))]
+    installed = [name for name in OPENCV if any(importlib.metadata.distributions(name=name))]
     if len(installed) > 1:
         yield f"{' and '.join(installed)} overwrite each other's files. To mend it: {_MENDING['cv2']}"
 

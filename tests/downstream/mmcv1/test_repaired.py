@@ -1,0 +1,26 @@
+"""The repair table against the real repos."""
+
+import importlib
+
+from mmfoundation.compat import repairs
+from mmfoundation.compat.repairs import mmcv1, table
+
+
+def test_each_repair_is_needed_compiles_and_applies_once():
+    used = set()
+    for folder in repairs.installed_folders():
+        for file in repairs.repaired_files(folder):
+            module = table.module_name(folder / file.path)
+            source, applied = table.repair_source(module, file.before.decode())
+            compile(source, file.path, "exec")
+            compile(file.after, file.path, "exec")
+            assert source.count("\n") == file.before.count(b"\n")
+            assert table.repair_source(module, source)[1] == []
+            used.update(applied)
+    assert {repair.modules for repair in set(mmcv1.REPAIRS) - used} == {"mmcv_custom.checkpoint"}
+
+
+def test_xtcocotools_decodes_masks():
+    masks = importlib.import_module("xtcocotools.mask")
+    (square,) = masks.frPyObjects([[2, 2, 6, 2, 6, 6, 2, 6]], 8, 8)
+    assert masks.area(square) == masks.decode(square)[2:6, 2:6].sum() == 16

@@ -44,7 +44,7 @@ setup(
         "mmfoundation": "mmfoundation",
         "mmfoundation.csrc": "csrc",  # Downstream ops need the headers, and `mmfoundation build` the rest.
     },
-    package_data={"mmfoundation": ["py.typed"], "mmfoundation.csrc": ["**/*"]},
+    package_data={"mmfoundation": ["py.typed", "checkpoint/zoo.yaml"], "mmfoundation.csrc": ["**/*"]},
     install_requires=runtime_requirements(),
     options={"egg_info": {"egg_base": "."}},
     **native_ops("mmfoundation.ops", "csrc/ops"),

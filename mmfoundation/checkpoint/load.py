@@ -11,7 +11,7 @@ from torch import nn
 
 from mmfoundation.checkpoint.pth_format import MapLocation, trusting
 from mmfoundation.checkpoint.schemes import CheckpointLoader
-from mmfoundation.checkpoint.state_dict import load_state_dict, rename_keys
+from mmfoundation.checkpoint.state_dict import load_state_dict, rename_keys, submodule_weights
 from mmfoundation.utils import StrPath
 
 __all__ = ["load_checkpoint", "read_checkpoint", "read_state_dict"]
@@ -27,7 +27,8 @@ def read_checkpoint(
     """Read everything in a .pth or safetensors checkpoint.
 
     Args:
-        filename: A path, an http(s) URL, or a name in a scheme registered with `CheckpointLoader`.
+        filename: A path, an http(s) URL, a name such as torchvision://resnet50, or one in a scheme
+            registered with `CheckpointLoader`.
         map_location: As for `torch.load`. Without a GPU, the default is the CPU.
         logger: Where to say what is being read, as for `print_log`.
         weights_only: Build only tensors, numpy's numbers and arrays, config dicts and plain Python data.
@@ -55,8 +56,7 @@ def read_state_dict(
     state = _weights_in(
         read_checkpoint(filename, map_location, "silent", weights_only=weights_only), filename
     )
-    start = f"{prefix.removesuffix('.')}." if prefix else ""
-    selected = rename_keys(state, lambda key: key.removeprefix(start) if key.startswith(start) else None)
+    selected = submodule_weights(state, prefix or "")
     if prefix and not selected:
         found = ", ".join(sorted({key.partition(".")[0] for key in state}))
         raise ValueError(f"{filename} has no weights under {prefix!r}; its keys start with: {found}")

@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from mmfoundation.checkpoint.download import cached_path, download
-from mmfoundation.checkpoint.files import DamagedCheckpointError, read_file
+from mmfoundation.checkpoint import zoo
+from mmfoundation.checkpoint.download import cached_path, read_url
+from mmfoundation.checkpoint.files import read_file
 from mmfoundation.checkpoint.pth_format import MapLocation
+from mmfoundation.checkpoint.state_dict import submodule_weights
 from mmfoundation.fileio import FileClient
 from mmfoundation.utils import StrPath, print_log
 
@@ -67,12 +69,19 @@ def _load_from_storage(filename: str, map_location: MapLocation = None) -> Any:
 
 @CheckpointLoader.register_scheme(["http://", "https://"])
 def _load_from_web(url: str, map_location: MapLocation = None) -> Any:
-    path = cached_path(url)
-    if path.exists():
-        return read_file(path, map_location)
-    download(url, path)
-    try:
-        return read_file(path, map_location)
-    except DamagedCheckpointError as error:
-        path.unlink(missing_ok=True)  # a login page, say, must not stay in the cache
-        raise DamagedCheckpointError(f"{url} did not give a checkpoint: {error}") from error
+    return read_url(url, map_location, cached_path(url))
+
+
+@CheckpointLoader.register_scheme(["torchvision://", "modelzoo://", "open-mmlab://", "openmmlab://"])
+def _load_by_name(filename: str, map_location: MapLocation = None) -> Any:
+    place = zoo.locate(filename)
+    if not place.startswith(("http://", "https://")):
+        return _load_from_storage(place, map_location)
+    # torchvision checks the hashes in its own names. Nothing vouches for those that we list.
+    return read_url(place, map_location, cached_path(place), check_hash=not zoo.is_listed(place))
+
+
+@CheckpointLoader.register_scheme("mmcls://")
+def _load_classifier_backbone(filename: str, map_location: MapLocation = None) -> Any:
+    checkpoint = _load_by_name(filename, map_location)
+    return {"state_dict": submodule_weights(checkpoint.get("state_dict", checkpoint), "backbone")}

@@ -10,7 +10,15 @@ from torch import Tensor, nn
 from mmfoundation.parallel import get_dist_info, is_module_wrapper
 from mmfoundation.utils import print_log
 
-__all__ = ["get_state_dict", "load_state_dict", "rename_keys", "unwrap", "weights_to_cpu", "with_metadata"]
+__all__ = [
+    "get_state_dict",
+    "load_state_dict",
+    "rename_keys",
+    "submodule_weights",
+    "unwrap",
+    "weights_to_cpu",
+    "with_metadata",
+]
 
 _COMPILED = "_orig_mod"  # where torch.compile keeps the original module
 
@@ -86,6 +94,12 @@ def rename_keys(state_dict: Mapping[str, Any], rename: Callable[[str], str | Non
         if (new := rename(f"{path}." if path else "")) is not None
     }
     return with_metadata(weights, metadata)
+
+
+def submodule_weights(state_dict: Mapping[str, Any], path: str) -> OrderedDict:
+    """The weights of the submodule at `path`, named as it names them. An empty path gives all."""
+    start = f"{path.removesuffix('.')}." if path else ""
+    return rename_keys(state_dict, lambda key: key.removeprefix(start) if key.startswith(start) else None)
 
 
 def with_metadata(weights: Mapping[str, Any], metadata: Mapping[str, Any]) -> OrderedDict:

@@ -6,6 +6,7 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
+from typing import Any
 
 from mmfoundation.compat import repairs
 from mmfoundation.compat.facade import Facade
@@ -19,7 +20,15 @@ def install() -> None:
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)  # first, so that no other finder loads a second copy of a module
     Facade.adopt(sys.modules["mmcv"], import_module("mmfoundation"))
+    sys.modules["mmcv"].__path__ = _PackagePath()
     repairs.install()
+
+
+class _PackagePath(list):
+    """Has no folder for imports to search, but makes one for code that opens files under `__path__[0]`."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return [import_module("mmfoundation.compat.model_zoo").package_folder().name][index]
 
 
 class _Importer(MetaPathFinder, Loader):

@@ -73,7 +73,7 @@ RENAMED: dict[str, dict[str, str]] = {
         "TORCH_VERSION": "torch:__version__",
         "get_build_config": "torch.__config__:show",
         "is_jit_tracing": "torch.jit:is_tracing",
-        "load_url": "torch.hub:load_state_dict_from_url",
+        "load_url": "mmfoundation.compat.model_zoo:load_url",
     },
     "mmcv.utils.env": _COLLECT_ENV,
     "mmcv.utils.parrots_wrapper": {"_get_dataloader": "mmfoundation.compat.legacy:get_dataloader"},

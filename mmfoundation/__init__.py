@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from mmfoundation.fileio import *  # noqa: F403
     from mmfoundation.image import *  # noqa: F403
     from mmfoundation.registry import *  # noqa: F403
+    from mmfoundation.transforms import *  # noqa: F403
     from mmfoundation.utils import *  # noqa: F403
     from mmfoundation.video import *  # noqa: F403
     from mmfoundation.visualization import *  # noqa: F403
 
 # The packages whose `__all__` also appears here. They are searched in order, so the cheap ones go first.
-_FLATTENED = ("utils", "registry", "fileio", "config", "image", "video", "visualization")
+_FLATTENED = ("utils", "registry", "fileio", "config", "image", "video", "visualization", "transforms")
 
 
 def __getattr__(name: str) -> Any:

@@ -47,6 +47,7 @@ SOURCES: dict[str, list[str]] = {
     "mmcv.arraymisc": ["mmfoundation.video.quantization"],
     **_parts_of("mmcv.arraymisc", "quantization"),
     **_parts_of("mmcv.parallel", "registry utils"),
+    **_parts_of("mmcv.transforms", "builder processing utils wrappers"),
     "mmcv.cnn": ["mmfoundation.compat.wrappers"],
     "mmcv.cnn.bricks": ["mmfoundation.compat.wrappers"],
     "mmcv.cnn.bricks.wrappers": ["mmfoundation.compat.wrappers"],
@@ -95,6 +96,7 @@ RENAMED: dict[str, dict[str, str]] = {
         **_all_as(f"{_DEVICES}:TensorRT", "onnx2trt preprocess_onnx save_trt_engine"),
         "is_tensorrt_plugin_loaded": f"{_DEVICES}:has_plugins",
     },
+    "mmcv.image.geometric": {"_scale_size": "mmfoundation.image.geometric:scale_size"},
     "mmcv.video": _CACHE,
     "mmcv.video.io": _CACHE,
     "mmcv.cnn.bricks.transformer": {

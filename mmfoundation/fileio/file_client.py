@@ -10,7 +10,7 @@ from mmfoundation.fileio.fsspec_backend import FsspecBackend
 from mmfoundation.fileio.lmdb_backend import LmdbBackend
 from mmfoundation.utils import StrPath, is_filepath
 
-__all__ = ["FileClient"]
+__all__ = ["FileClient", "storage_args"]
 
 _Backend = type[BaseStorageBackend]
 
@@ -33,6 +33,7 @@ class FileClient:
         "fsspec": FsspecBackend,
         "http": HTTPBackend,
         "lmdb": LmdbBackend,
+        "local": HardDiskBackend,
     }
     _prefix_to_backends: ClassVar[dict[str, _Backend]] = {"http": HTTPBackend, "https": HTTPBackend}
     _shared: ClassVar[dict[tuple[_Backend, str], BaseStorageBackend]] = {}
@@ -165,3 +166,14 @@ class FileClient:
         if not hasattr(self.client, method):
             raise NotImplementedError(f"{self.name} does not support {method}")
         return getattr(self.client, method)(*args)
+
+
+def storage_args(
+    file_client_args: Mapping[str, Any] | None, backend_args: Mapping[str, Any] | None, uri: StrPath
+) -> Mapping[str, Any] | None:
+    """`FileClient`'s arguments, from either spelling. `backend_args` may leave the backend to `uri`."""
+    if backend_args is None:
+        return file_client_args
+    if file_client_args is not None:
+        raise ValueError("give either file_client_args or backend_args, not both")
+    return {"prefix": FileClient.parse_uri_prefix(uri), **backend_args}

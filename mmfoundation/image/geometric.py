@@ -30,6 +30,7 @@ __all__ = [
     "imresize_like",
     "imresize_to_multiple",
     "rescale_size",
+    "scale_size",
 ]
 
 _PILLOW_FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
@@ -134,15 +135,16 @@ def imresize_to_multiple(
         raise ValueError(f"divisor must be positive, got {divisor}")
     old_size = img.shape[1::-1]
     if size is None:
-        sides = _scale_sides(old_size, to_2tuple(scale_factor))
+        sides = scale_size(old_size, scale_factor)
     else:
         sides = rescale_size(old_size, to_2tuple(size)) if keep_ratio else to_2tuple(size)
     rounded = [math.ceil(side / step) * step for side, step in zip(sides, to_2tuple(divisor), strict=True)]
     return imresize(img, rounded, return_scale, interpolation, out, backend)
 
 
-def _scale_sides(size: Sequence[int], factors: Sequence[float]) -> tuple[int, ...]:
-    return tuple(int(side * float(factor) + 0.5) for side, factor in zip(size, factors, strict=True))
+def scale_size(size: Sequence[int], scale: Any) -> tuple[int, ...]:
+    """Multiply a (width, height) by one factor or by two, and round halves up."""
+    return tuple(int(side * float(by) + 0.5) for side, by in zip(size, to_2tuple(scale), strict=True))
 
 
 def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_scale: bool = False) -> tuple:
@@ -162,7 +164,7 @@ def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_s
         raise TypeError(f"scale must be a number or a pair of side lengths, got {scale!r}")
     if not factor > 0:
         raise ValueError(f"scale must be positive, got {scale}")
-    size = _scale_sides(old_size, to_2tuple(factor))
+    size = scale_size(old_size, factor)
     return (size, factor) if return_scale else size
 
 

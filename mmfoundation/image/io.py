@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mmfoundation.fileio import FileClient
+from mmfoundation.fileio.file_client import storage_args
 from mmfoundation.image._arrays import check_choice, check_image
 from mmfoundation.image._decoders import DECODERS, FLAGS
 from mmfoundation.image.colorspace import bgr2rgb
@@ -30,10 +31,11 @@ def imread(
     channel_order: str = "bgr",
     backend: str | None = None,
     file_client_args: dict | None = None,
+    backend_args: dict | None = None,
 ) -> np.ndarray:
     """Read an image from any storage that `FileClient` reaches. An array is returned as it is.
 
-    The other arguments are those of `imfrombytes`.
+    The last two arguments are those of `imwrite`, and the others those of `imfrombytes`.
 
     Raises:
         FileNotFoundError: There is no such file.
@@ -44,7 +46,7 @@ def imread(
     if not isinstance(img_or_path, (str, os.PathLike)):
         raise TypeError(f"img_or_path must be a path or a numpy array, got {type(img_or_path).__name__}")
     path = os.fspath(img_or_path)
-    content = FileClient.infer_client(file_client_args, path).get(path)
+    content = FileClient.infer_client(storage_args(file_client_args, backend_args, path), path).get(path)
     return _decode(content, path, flag, channel_order, backend)
 
 
@@ -87,6 +89,7 @@ def imwrite(
     params: Sequence[int] | None = None,
     auto_mkdir: bool | None = None,
     file_client_args: dict | None = None,
+    backend_args: dict | None = None,
 ) -> bool:
     """Write a grey, BGR or BGRA image in the format that its suffix names. On disk this is atomic.
 
@@ -96,6 +99,7 @@ def imwrite(
         params: OpenCV's `IMWRITE_*` settings, each followed by its value.
         auto_mkdir: Has no effect: missing folders are always made.
         file_client_args: Arguments for `FileClient`; by default it is chosen from the path.
+        backend_args: The same, except that without a "backend" the path still chooses it.
 
     Returns:
         True. A failure raises.
@@ -109,5 +113,7 @@ def imwrite(
         raise ValueError(f"cannot write {img.dtype} of shape {img.shape} to {path}: {error.err}") from error
     if not encoded:
         raise ValueError(f"cannot write {img.dtype} of shape {img.shape} to {path}: {suffix} cannot hold it")
-    FileClient.infer_client(file_client_args, path).put(content.tobytes(), path)
+    FileClient.infer_client(storage_args(file_client_args, backend_args, path), path).put(
+        content.tobytes(), path
+    )
     return True

@@ -23,7 +23,7 @@ from mmfoundation.cnn.bricks.registry import (
     PLUGIN_LAYERS,
     UPSAMPLE_LAYERS,
 )
-from mmfoundation.cnn.bricks.scale import Scale
+from mmfoundation.cnn.bricks.scale import LayerScale, Scale
 from mmfoundation.cnn.bricks.upsample import build_upsample_layer
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "GeneralizedAttention",
     "HSigmoid",
     "HSwish",
+    "LayerScale",
     "NonLocal1d",
     "NonLocal2d",
     "NonLocal3d",

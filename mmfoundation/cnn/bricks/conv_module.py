@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from mmfoundation.cnn.bricks._build import LayerConfig, find_layer
@@ -14,6 +15,7 @@ from mmfoundation.cnn.bricks.norm import build_norm_layer, is_norm
 from mmfoundation.cnn.bricks.padding import build_padding_layer
 from mmfoundation.cnn.bricks.registry import ACTIVATION_LAYERS, PLUGIN_LAYERS
 from mmfoundation.cnn.utils import constant_init, kaiming_init
+from mmfoundation.cnn.utils.fusion import is_plain_conv, is_plain_norm, run_folded
 
 __all__ = ["ConvModule"]
 
@@ -36,9 +38,11 @@ class ConvModule(nn.Module):
         with_spectral_norm: Apply `nn.utils.spectral_norm` to the convolution.
         padding_mode: "zeros", "circular", or a name in `PADDING_LAYERS` such as "reflect".
         order: "conv", "norm" and "act", in the order to run them.
+        efficient_conv_bn_eval: See `turn_on_efficient_conv_bn_eval`.
     """
 
     _abbr_ = "conv_block"
+    _may_fold = False
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class ConvModule(nn.Module):
         with_spectral_norm: bool = False,
         padding_mode: str = "zeros",
         order: Sequence[str] = ("conv", "norm", "act"),
+        efficient_conv_bn_eval: bool = False,
     ) -> None:
         super().__init__()
         if sorted(order) != ["act", "conv", "norm"]:
@@ -78,9 +83,7 @@ class ConvModule(nn.Module):
             conv_cfg, in_channels, out_channels, kernel_size, bias=self.with_bias, **options
         )
         self.conv = nn.utils.spectral_norm(conv) if with_spectral_norm else conv
-        self.in_channels, self.out_channels, self.groups = conv.in_channels, conv.out_channels, conv.groups
-        self.kernel_size, self.stride, self.dilation = conv.kernel_size, conv.stride, conv.dilation
-        self.transposed, self.output_padding = conv.transposed, conv.output_padding
+        self._copy_geometry()
 
         self.norm_name: str | None = None
         if norm_cfg is not None:
@@ -96,6 +99,36 @@ class ConvModule(nn.Module):
                 {"inplace": inplace, **act_cfg} if can_inplace else act_cfg
             )
         self.init_weights()
+        self.turn_on_efficient_conv_bn_eval(efficient_conv_bn_eval)
+
+    @staticmethod
+    def create_from_conv_bn(conv: Any, bn: nn.Module, efficient_conv_bn_eval: bool = True) -> "ConvModule":
+        """A block with no activation around two layers that exist already. Their weights are not touched."""
+        with torch.device("meta"):  # The layers made here are replaced, and must draw no random numbers.
+            block = ConvModule(1, 1, 1, norm_cfg=dict(type="BN"), act_cfg=None, inplace=False)
+        block.conv, block.norm_cfg, block.norm_name = conv, None, "bn"
+        block.add_module("bn", bn)
+        block.with_bias, block.padding = conv.bias is not None, conv.padding
+        block._copy_geometry()
+        block.turn_on_efficient_conv_bn_eval(efficient_conv_bn_eval)
+        return block
+
+    def turn_on_efficient_conv_bn_eval(self, efficient_conv_bn_eval: bool = True) -> None:
+        """While the batch norm is in eval mode, fold it into the convolution's weights at each call.
+
+        Fine-tuning with frozen statistics then keeps one activation fewer for the backward pass. It applies
+        to a plain convolution directly before its norm.
+        """
+        is_adjacent = self.order.index("norm") == self.order.index("conv") + 1
+        self._may_fold = (
+            efficient_conv_bn_eval and self.with_norm and is_adjacent and is_plain_conv(self.conv)
+        )
+
+    def _copy_geometry(self) -> None:
+        conv = self.conv
+        self.in_channels, self.out_channels, self.groups = conv.in_channels, conv.out_channels, conv.groups
+        self.kernel_size, self.stride, self.dilation = conv.kernel_size, conv.stride, conv.dilation
+        self.transposed, self.output_padding = conv.transposed, conv.output_padding
 
     @property
     def norm(self) -> Any:
@@ -114,11 +147,13 @@ class ConvModule(nn.Module):
 
     def forward(self, x: Tensor, activate: bool = True, norm: bool = True) -> Tensor:
         """Run the block; `activate=False` and `norm=False` skip those steps."""
+        fold = self._may_fold and norm and not self.norm.training and is_plain_norm(self.norm)
         for step in self.order:
             if step == "conv":
-                x = self.conv(self.padding_layer(x) if self.with_explicit_padding else x)
+                x = self.padding_layer(x) if self.with_explicit_padding else x
+                x = run_folded(self.conv, self.norm, x) if fold else self.conv(x)
             elif step == "norm":
-                x = self.norm(x) if norm and self.with_norm else x
+                x = self.norm(x) if norm and self.with_norm and not fold else x
             elif activate and self.with_activation:
                 x = self.activate(x)
         return x

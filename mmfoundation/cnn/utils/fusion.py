@@ -5,9 +5,10 @@ from collections import Counter
 from typing import Any
 
 from torch import Tensor, fx, nn
+from torch.func import functional_call
 from torch.nn.utils import fuse_conv_bn_weights
 
-__all__ = ["fuse_conv_bn"]
+__all__ = ["fuse_conv_bn", "is_plain_conv", "is_plain_norm", "run_folded"]
 
 # Layers are told by their forward, because a subclass with its own may do anything with the weights.
 _CONVOLUTIONS = {kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}
@@ -34,11 +35,20 @@ def fuse_conv_bn(module: nn.Module) -> nn.Module:
     return module
 
 
+def run_folded(conv: Any, norm: Any, x: Tensor) -> Tensor:
+    """`norm(conv(x))` for a norm in eval mode, as one convolution. Gradients still reach both layers."""
+    gain = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
+    weight = conv.weight * gain.view(-1, *[1] * (conv.weight.dim() - 1))
+    bias = shift * gain + (0 if norm.bias is None else norm.bias)
+    return functional_call(conv, {"weight": weight.to(conv.weight), "bias": bias.to(conv.weight)}, x)
+
+
 def _pairs(parent: nn.Module) -> list[tuple[str, str]]:
     """The names of each convolution and the norm that alone reads it, among the children of `parent`."""
     children = list(parent.named_children())
-    convs = {name for name, child in children if _is_plain_conv(child)}
-    norms = {name for name, child in children if _is_plain_norm(child)}
+    convs = {name for name, child in children if is_plain_conv(child)}
+    norms = {name for name, child in children if is_plain_norm(child)}
     nodes = _trace(parent) if convs and norms else []
     child_of = {node: str(node.target).split(".")[1] for node in nodes if "." in str(node.target)}
     uses = Counter(child_of.values())
@@ -52,12 +62,12 @@ def _pairs(parent: nn.Module) -> list[tuple[str, str]]:
     ]
 
 
-def _is_plain_conv(layer: nn.Module) -> bool:
+def is_plain_conv(layer: nn.Module) -> bool:
     # Spectral norm and other parametrisations make `weight` a computed tensor.
     return type(layer).forward in _CONVOLUTIONS and isinstance(layer.weight, nn.Parameter)
 
 
-def _is_plain_norm(layer: nn.Module) -> bool:
+def is_plain_norm(layer: nn.Module) -> bool:
     return type(layer).forward in _BATCH_NORMS and layer.running_mean is not None
 
 

@@ -10,6 +10,7 @@ from mmfoundation.cnn.bricks._build import LayerConfig
 from mmfoundation.cnn.bricks.activation import build_activation_layer
 from mmfoundation.cnn.bricks.drop import build_dropout
 from mmfoundation.cnn.bricks.registry import FEEDFORWARD_NETWORK
+from mmfoundation.cnn.bricks.scale import LayerScale
 from mmfoundation.cnn.utils.weight_init import InitConfig
 from mmfoundation.utils import deprecated_api_warning
 
@@ -31,6 +32,7 @@ class FFN(BaseModule):
         dropout_layer: For `build_dropout`, applied just before the residual sum.
         add_identity: Whether there is a residual sum.
         init_cfg: See `BaseModule`.
+        layer_scale_init_value: If positive, the result goes through a `LayerScale` that starts at this.
         **kwargs: Ignored.
     """
 
@@ -45,6 +47,7 @@ class FFN(BaseModule):
         dropout_layer: LayerConfig | None = None,
         add_identity: bool = True,
         init_cfg: InitConfig | None = None,
+        layer_scale_init_value: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(init_cfg)
@@ -62,9 +65,11 @@ class FFN(BaseModule):
         ]
         self.layers = Sequential(*hidden, nn.Linear(widths[-1], embed_dims), nn.Dropout(ffn_drop))
         self.dropout_layer = build_dropout(dropout_layer) if dropout_layer else nn.Identity()
+        has_scale = layer_scale_init_value > 0
+        self.gamma2 = LayerScale(embed_dims, scale=layer_scale_init_value) if has_scale else nn.Identity()
 
     @deprecated_api_warning({"residual": "identity"}, cls_name="FFN")
     def forward(self, x: Tensor, identity: Tensor | None = None) -> Tensor:
         """Transform each token. `identity` defaults to `x`."""
-        update = self.dropout_layer(self.layers(x))
+        update = self.dropout_layer(self.gamma2(self.layers(x)))
         return (x if identity is None else identity) + update if self.add_identity else update

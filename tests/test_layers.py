@@ -16,7 +16,7 @@ ROWS = [
     "video",
     "visualization",
     "parallel",
-    "checkpoint",
+    "checkpoint engine",
     "cnn",
     "ops",
     "transforms profiling testing",

@@ -25,6 +25,8 @@ def save_checkpoint(
     optimizer: Optimizer | Mapping[str, Optimizer] | None = None,
     meta: Mapping[str, Any] | None = None,
     file_client_args: dict[str, Any] | None = None,
+    *,
+    extra: Mapping[str, Any] | None = None,
 ) -> None:
     """Save `meta`, `state_dict` and, if given, `optimizer`. A file is replaced whole or not at all.
 
@@ -35,6 +37,7 @@ def save_checkpoint(
         optimizer: An optimizer, or several by name.
         meta: Anything else worth keeping. The time, versions and the model's `CLASSES` are added to it.
         file_client_args: Arguments for `FileClient`, if the URI alone does not choose the storage.
+        extra: Further entries to stand beside `meta` and `state_dict`. Like the optimizer, only in a .pth.
     """
     if not isinstance(meta, Mapping | None):
         raise TypeError(f"meta must be a dict or None, got {type(meta).__name__}")
@@ -43,7 +46,7 @@ def save_checkpoint(
     if (classes := getattr(unwrap(model), "CLASSES", None)) is not None:
         meta["CLASSES"] = classes
 
-    checkpoint = {"meta": meta, "state_dict": weights_to_cpu(get_state_dict(model))}
+    checkpoint = {**(extra or {}), "meta": meta, "state_dict": weights_to_cpu(get_state_dict(model))}
     if isinstance(optimizer, Mapping):
         checkpoint["optimizer"] = {name: each.state_dict() for name, each in optimizer.items()}
     elif optimizer is not None:

@@ -16,6 +16,7 @@ __all__ = [
     "get_dataloader",
     "get_onnxruntime_op_path",
     "load_checkpoint_with_prefix",
+    "obj_from_dict",
     "torch_meshgrid",
 ]
 
@@ -49,6 +50,17 @@ def collect_env() -> dict[str, Any]:
 def get_dataloader() -> tuple[type, type]:
     """DataLoader, and what stands for Parrots' PoolDataLoader."""
     return DataLoader, DataLoader
+
+
+def obj_from_dict(
+    info: dict[str, Any], parent: Any = None, default_args: dict[str, Any] | None = None
+) -> Any:
+    """Call `info["type"]`, a class or the name of one in `parent`, with the other entries."""
+    arguments = {**(default_args or {}), **info}
+    kind = arguments.pop("type")
+    if isinstance(kind, str) and parent is None:
+        raise ValueError(f"there is no parent to look {kind!r} up in")
+    return (getattr(parent, kind) if isinstance(kind, str) else kind)(**arguments)
 
 
 def torch_meshgrid(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -24,6 +24,8 @@ _DEVICES = "mmfoundation.compat.devices"
 _CACHE = _from("mmfoundation.compat.cache", "Cache")
 _COLLECT_ENV = _from("mmfoundation.compat.legacy", "collect_env")
 _LOSS_SCALER = _from("mmfoundation.compat.loss_scaler", "LossScaler")
+_OLD_RUNNER = _all_as("mmfoundation.runner:EpochBasedRunner", "Runner")
+_OBJ_FROM_DICT = _from("mmfoundation.compat.legacy", "obj_from_dict")
 _OPS_LAYERS = "Conv2d ConvTranspose2d Linear MaxPool2d"
 _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxruntime_op_path"}
 
@@ -53,7 +55,9 @@ SOURCES: dict[str, list[str]] = {
     "mmcv.cnn.bricks.wrappers": ["mmfoundation.compat.wrappers"],
     **_parts_of("mmcv.cnn.bricks", "hsigmoid hswish swish"),
     **_parts_of("mmcv.cnn.utils", "fuse_conv_bn"),
-    **_parts_of("mmcv.runner", "base_module checkpoint dist_utils"),
+    **_parts_of("mmcv.runner", "base_module checkpoint default_constructor dist_utils"),
+    **_parts_of("mmcv.runner.hooks", "sampler_seed sync_buffer"),
+    **_parts_of("mmcv.engine", "test"),
 }
 
 #: Single names that we spell differently or keep elsewhere, as "module:name".
@@ -110,7 +114,11 @@ RENAMED: dict[str, dict[str, str]] = {
         "_load_checkpoint": "mmfoundation.checkpoint:read_checkpoint",
         "_load_checkpoint_with_prefix": "mmfoundation.compat.legacy:load_checkpoint_with_prefix",
         **_LOSS_SCALER,
+        **_OLD_RUNNER,
+        **_OBJ_FROM_DICT,
     },
+    "mmcv.runner.epoch_based_runner": _OLD_RUNNER,
+    "mmcv.runner.utils": _OBJ_FROM_DICT,
     "mmcv.runner.fp16_utils": _LOSS_SCALER,
 }
 

@@ -10,10 +10,21 @@ from mmfoundation.checkpoint import (
 )
 from mmfoundation.cnn import BaseModule, ModuleDict, ModuleList, Sequential
 from mmfoundation.parallel import get_dist_info
+from mmfoundation.runner.base_runner import BaseRunner
 from mmfoundation.runner.builder import RUNNER_BUILDERS, RUNNERS, DefaultRunnerConstructor, build_runner
 from mmfoundation.runner.dist_utils import allreduce_grads, allreduce_params, master_only
+from mmfoundation.runner.epoch_based_runner import EpochBasedRunner
 from mmfoundation.runner.fp16_utils import auto_fp16, force_fp32, wrap_fp16_model
-from mmfoundation.runner.hooks import HOOKS, Hook
+from mmfoundation.runner.hooks import (
+    HOOKS,
+    CheckpointHook,
+    ClosureHook,
+    DistSamplerSeedHook,
+    EMAHook,
+    Hook,
+    SyncBuffersHook,
+)
+from mmfoundation.runner.iter_based_runner import IterBasedRunner, IterLoader
 from mmfoundation.runner.launch import init_dist
 from mmfoundation.runner.log_buffer import LogBuffer
 from mmfoundation.runner.optimizer import (
@@ -33,15 +44,24 @@ __all__ = [
     "RUNNERS",
     "RUNNER_BUILDERS",
     "BaseModule",
+    "BaseRunner",
+    "CheckpointHook",
     "CheckpointLoader",
+    "ClosureHook",
     "DefaultOptimizerConstructor",
     "DefaultRunnerConstructor",
+    "DistSamplerSeedHook",
+    "EMAHook",
+    "EpochBasedRunner",
     "Hook",
+    "IterBasedRunner",
+    "IterLoader",
     "LogBuffer",
     "ModuleDict",
     "ModuleList",
     "Priority",
     "Sequential",
+    "SyncBuffersHook",
     "allreduce_grads",
     "allreduce_params",
     "auto_fp16",

@@ -47,13 +47,12 @@ def _from_slurm() -> dict[str, str]:
     # Every rank must come to the same port unaided, and two jobs on one node to different ones.
     port = 20000 + int(job) % 10000 if job.isdigit() else _DEFAULT_PORT
     local_rank = int(os.environ.get("SLURM_LOCALID", rank))
+    if torch.cuda.is_available():  # Toolboxes take it for a GPU's index, and a task may see only its own GPU.
+        local_rank %= torch.cuda.device_count()
     return {
         "RANK": rank,
         "WORLD_SIZE": _require("SLURM_NTASKS", "srun"),
-        # Toolboxes use this as a GPU's index, and Slurm may show each task only its own GPU.
-        "LOCAL_RANK": str(
-            local_rank % torch.cuda.device_count() if torch.cuda.is_available() else local_rank
-        ),
+        "LOCAL_RANK": str(local_rank),
         "MASTER_ADDR": os.environ.get("MASTER_ADDR")
         or _first_host(os.environ.get("SLURM_STEP_NODELIST") or _require("SLURM_NODELIST", "srun")),
         "MASTER_PORT": os.environ.get("MASTER_PORT", str(port)),

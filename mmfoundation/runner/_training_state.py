@@ -1,0 +1,65 @@
+"""What a checkpoint holds, beside weights and optimizer, for a run to go on exactly.
+
+Under `KEY` there is a dict of `version`, the fields of `Progress`, and `ranks`. That is a list with, for each
+rank whose state was gathered, `random`, `data` (a cursor's state for each loader) and `hooks`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from mmfoundation.runner.hooks import Hook
+
+__all__ = ["KEY", "Progress", "by_key", "pack", "unpack"]
+
+KEY = "training_state"
+_VERSION = 1
+# How toolboxes note the number of ranks in the config's text. Loading that config would run it as code.
+_GPU_IDS = re.compile(r"^gpu_ids = (?:range\(0, (?P<count>\d+)\)|\[(?P<list>[\d,\s]+)])", re.MULTILINE)
+
+
+@dataclass
+class Progress:
+    """How much of a run is finished."""
+
+    epoch: int
+    iter: int
+    #: The workflow's steps: epochs or iterations, training and validation alike.
+    steps: int = 0
+    #: The iteration at which an unfinished epoch began, if there is one.
+    epoch_start: int | None = None
+    #: None if the checkpoint does not say.
+    world_size: int | None = None
+
+
+def pack(progress: Progress, ranks: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {"version": _VERSION, **asdict(progress), "ranks": list(ranks)}
+
+
+def unpack(checkpoint: Mapping[str, Any], name: str) -> tuple[Progress, list[dict[str, Any]]]:
+    """The progress and the ranks' states. Other programs' checkpoints give what their meta says, and no states."""
+    if (state := checkpoint.get(KEY)) is not None:
+        if state["version"] > _VERSION:
+            raise RuntimeError(
+                f"{name} has training state {state['version']}, but this release reads only up to "
+                f"{_VERSION}; upgrade mmfoundation"
+            )
+        return Progress(**{field.name: state[field.name] for field in fields(Progress)}), state["ranks"]
+    meta = checkpoint.get("meta", {})
+    if "epoch" not in meta or "iter" not in meta:
+        raise ValueError(f"{name} does not say how far its run came; load its weights with load_checkpoint")
+    progress = Progress(meta["epoch"], meta["iter"])
+    if gpus := _GPU_IDS.search(str(meta.get("config", ""))):
+        progress.world_size = int(gpus["count"] or len(re.findall(r"\d+", gpus["list"])))
+    return progress, []
+
+
+def by_key(hooks: Sequence[Hook]) -> Iterator[tuple[str, Hook]]:
+    """Each hook under a key that stays the same when hooks of other classes are added or removed."""
+    seen: Counter[str] = Counter()
+    for hook in hooks:
+        name = type(hook).__name__
+        yield f"{name}.{seen[name]}", hook
+        seen[name] += 1

@@ -1,0 +1,93 @@
+"""An exponential moving average of the model's parameters."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from mmfoundation.checkpoint.state_dict import unwrap
+from mmfoundation.runner.hooks.hook import HOOKS, Hook
+from mmfoundation.utils import StrPath
+
+if TYPE_CHECKING:
+    from mmfoundation.runner.base_runner import BaseRunner
+
+__all__ = ["EMAHook"]
+
+
+@HOOKS.register_module()
+class EMAHook(Hook):
+    """Keeps each parameter's average in a buffer `ema_<name>`. Between epochs the two change places.
+
+    At a priority above NORMAL, checkpoints therefore hold the averages under the parameters' names.
+
+    Args:
+        momentum: The share of the new value in an update is `momentum ** interval`.
+        interval: Update after every so many iterations.
+        warm_up: The share is at most `(1 + iter) / (warm_up + iter)`.
+        resume_from: A checkpoint to resume from. The runner's `resume` does as well.
+    """
+
+    def __init__(
+        self,
+        momentum: float = 0.0002,
+        interval: int = 1,
+        warm_up: int = 100,
+        resume_from: StrPath | None = None,
+    ) -> None:
+        if not 0 < momentum < 1:
+            raise ValueError(f"momentum must be between 0 and 1, got {momentum}")
+        if not isinstance(interval, int) or interval < 1:
+            raise ValueError(f"interval must be a positive integer, got {interval!r}")
+        self.momentum = momentum**interval
+        self.interval = interval
+        self.warm_up = warm_up
+        self.checkpoint = resume_from
+        self._swapped = True  # as in mmcv's checkpoints; in a new run the two are equal
+        self._seen_iters = 0
+
+    def before_run(self, runner: BaseRunner) -> None:
+        model = unwrap(runner.model)
+        self._pairs = []
+        for name, parameter in list(model.named_parameters()):
+            average = parameter.detach().clone()
+            model.register_buffer(f"ema_{name.replace('.', '_')}", average)
+            self._pairs.append((parameter, average))
+        if self.checkpoint is not None:
+            runner.resume(self.checkpoint)
+        self._seen_iters = runner.iter
+
+    def before_train_epoch(self, runner: BaseRunner) -> None:
+        if self._swapped:
+            self._swap()
+
+    def after_train_iter(self, runner: BaseRunner) -> None:
+        self._update(runner.iter)
+
+    def after_train_epoch(self, runner: BaseRunner) -> None:
+        self._swap()
+
+    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+        return {"swapped": self._swapped, "seen_iters": self._seen_iters}
+
+    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+        self._swapped = state["swapped"]
+        if state["seen_iters"] == runner.iter - 1:  # It was saved by a hook that comes before this one.
+            self._update(runner.iter - 1)
+
+    @torch.no_grad()
+    def _update(self, iteration: int) -> None:
+        self._seen_iters = iteration + 1
+        if iteration % self.interval == 0:
+            share = min(self.momentum, (1 + iteration) / max(self.warm_up + iteration, 1))
+            for parameter, average in self._pairs:
+                average.mul_(1 - share).add_(parameter, alpha=share)
+
+    @torch.no_grad()
+    def _swap(self) -> None:
+        self._swapped = not self._swapped
+        for parameter, average in self._pairs:
+            trained = parameter.clone()
+            parameter.copy_(average)
+            average.copy_(trained)

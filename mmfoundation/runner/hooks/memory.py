@@ -1,0 +1,37 @@
+"""Hand cached GPU memory back to the driver."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+
+from mmfoundation.runner.hooks.hook import HOOKS, Hook
+
+if TYPE_CHECKING:
+    from mmfoundation.runner.base_runner import BaseRunner
+
+__all__ = ["EmptyCacheHook"]
+
+
+@HOOKS.register_module()
+class EmptyCacheHook(Hook):
+    """Calls `torch.cuda.empty_cache` at the chosen stages, for other programs that share the GPU."""
+
+    def __init__(
+        self, before_epoch: bool = False, after_epoch: bool = True, after_iter: bool = False
+    ) -> None:
+        self._stages = dict(before_epoch=before_epoch, after_epoch=after_epoch, after_iter=after_iter)
+
+    def before_epoch(self, runner: BaseRunner) -> None:
+        self._empty_at("before_epoch")
+
+    def after_epoch(self, runner: BaseRunner) -> None:
+        self._empty_at("after_epoch")
+
+    def after_iter(self, runner: BaseRunner) -> None:
+        self._empty_at("after_iter")
+
+    def _empty_at(self, stage: str) -> None:
+        if self._stages[stage]:
+            torch.cuda.empty_cache()

@@ -40,7 +40,7 @@ def buildable_checkout(checkout: Path, parent: Path) -> Path:
     The repos read their version back from `locals()` after an `exec`, which Python 3.13 no longer allows.
     """
     setup = checkout / "setup.py"
-    old, new = b"locals()['__version__']", b"__import__('runpy').run_path(version_file)['__version__']"
+    old, new = b"return locals()[", b"return __import__('runpy').run_path(version_file)["
     if sys.version_info < (3, 13) or not setup.is_file() or old not in setup.read_bytes():
         return checkout
     links = parent / f"{checkout.name}-links"

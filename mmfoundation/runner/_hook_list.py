@@ -76,7 +76,7 @@ class HookList:
         timer_config: HookSpec = MappingProxyType({"type": "IterTimerHook"}),
         custom_hooks_config: HookSpec | Sequence[HookSpec] = None,
     ) -> None:
-        """Register the usual hooks. They run as: rate, momentum, optimizer, checkpoint, custom, timer, log."""
+        """Register the usual hooks, to run as: rate, momentum, optimizer, checkpoint, custom, timer, log."""
         self.register_lr_hook(lr_config)
         self.register_momentum_hook(momentum_config)
         self.register_optimizer_hook(optimizer_config)

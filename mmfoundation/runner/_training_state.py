@@ -39,7 +39,7 @@ def pack(progress: Progress, ranks: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def unpack(checkpoint: Mapping[str, Any], name: str) -> tuple[Progress, list[dict[str, Any]]]:
-    """The progress and the ranks' states. Other programs' checkpoints give what their meta says, and no states."""
+    """The progress and the ranks' states. From another program's checkpoint, only what its meta says."""
     if (state := checkpoint.get(KEY)) is not None:
         if state["version"] > _VERSION:
             raise RuntimeError(

@@ -4,6 +4,7 @@ from mmfoundation.runner.hooks.checkpoint import CheckpointHook
 from mmfoundation.runner.hooks.closure import ClosureHook
 from mmfoundation.runner.hooks.distributed import DistSamplerSeedHook, SyncBuffersHook
 from mmfoundation.runner.hooks.ema import EMAHook
+from mmfoundation.runner.hooks.evaluation import DistEvalHook, EvalHook
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
 from mmfoundation.runner.hooks.iter_timer import IterTimerHook
 from mmfoundation.runner.hooks.logger import (
@@ -53,9 +54,11 @@ __all__ = [
     "CosineRestartLrUpdaterHook",
     "CyclicLrUpdaterHook",
     "CyclicMomentumUpdaterHook",
+    "DistEvalHook",
     "DistSamplerSeedHook",
     "EMAHook",
     "EmptyCacheHook",
+    "EvalHook",
     "ExpLrUpdaterHook",
     "FixedLrUpdaterHook",
     "FlatCosineAnnealingLrUpdaterHook",

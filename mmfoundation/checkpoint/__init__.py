@@ -1,5 +1,8 @@
 """Save and load models' weights, as .pth or safetensors files."""
 
+from mmfoundation.checkpoint.incremental import incremental_save
+from mmfoundation.checkpoint.lazy import lazy_load
+from mmfoundation.checkpoint.lazy_tensor import NotYetLoadedTensor
 from mmfoundation.checkpoint.load import load_checkpoint, read_checkpoint, read_state_dict
 from mmfoundation.checkpoint.save import save_checkpoint
 from mmfoundation.checkpoint.schemes import CheckpointLoader
@@ -7,7 +10,10 @@ from mmfoundation.checkpoint.state_dict import get_state_dict, load_state_dict, 
 
 __all__ = [
     "CheckpointLoader",
+    "NotYetLoadedTensor",
     "get_state_dict",
+    "incremental_save",
+    "lazy_load",
     "load_checkpoint",
     "load_state_dict",
     "read_checkpoint",

@@ -3,17 +3,21 @@
 import io
 import pickle
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from mmfoundation.checkpoint.mapped import read_mapped
 from mmfoundation.checkpoint.pth_format import TRUST_VARIABLE, MapLocation, read_pth
+from mmfoundation.checkpoint.records import UnsupportedLayoutError
 from mmfoundation.checkpoint.safe_pickle import ForbiddenContentError
 from mmfoundation.checkpoint.safetensors_format import is_safetensors, read_safetensors, write_safetensors
 from mmfoundation.utils import StrPath, atomic_path, atomic_write
 
-__all__ = ["DamagedCheckpointError", "read_file", "write_file"]
+__all__ = ["DamagedCheckpointError", "check_version", "diagnosing", "read_file", "write_file"]
 
 _FORMAT_KEY = "mmfoundation_format"
 _FORMAT_VERSION = 1
@@ -33,32 +37,45 @@ def read_file(path: StrPath, map_location: MapLocation = None) -> Any:
     elif map_location is None and not torch.cuda.is_available():
         map_location = "cpu"  # weights that were saved from a GPU have nowhere else to go
 
-    with open(path, "rb") as file:
-        try:
-            if not any(file.peek()):  # what a power cut leaves; torch would take it for a tar archive
-                raise EOFError("no data at the start of the file")
-            if is_safetensors(file):
-                checkpoint = read_safetensors(path, map_location)
-            else:
-                checkpoint = read_pth(file, map_location)
-        except ForbiddenContentError as error:
-            message = f"{path} was not loaded, because it could run code: {error}. {_HOW_TO_TRUST}"
-            raise pickle.UnpicklingError(message) from None
-        except (MemoryError, torch.OutOfMemoryError, ImportError):
-            raise
-        except Exception as error:  # a damaged pickle or zip archive can raise nearly anything
-            if "map_location" in str(error):  # torch's advice on a device that this machine lacks
-                raise
-            message = f"{path} ({path.stat().st_size:,} bytes) is incomplete, corrupt or not a checkpoint"
-            raise DamagedCheckpointError(f"{message}: {error!r}") from error
+    with open(path, "rb") as file, diagnosing(path, file):
+        checkpoint = read_mapped(file, map_location)
+        if checkpoint is None:
+            checkpoint = (
+                read_safetensors(path, map_location) if is_safetensors(file) else read_pth(file, map_location)
+            )
+    check_version(checkpoint, path)
+    return checkpoint
 
+
+@contextmanager
+def diagnosing(path: Path, file: io.BufferedReader, advice: str = _HOW_TO_TRUST) -> Iterator[None]:
+    """Turn what reading `file` raises into an error that names it, and says what is wrong with it."""
+    try:
+        if not any(file.peek()):  # what a power cut leaves; torch would take it for a tar archive
+            raise EOFError("no data at the start of the file")
+        yield
+    except ForbiddenContentError as error:
+        message = f"{path} was not loaded, because it could run code: {error}. {advice}"
+        raise pickle.UnpicklingError(message) from None
+    except UnsupportedLayoutError as error:
+        raise UnsupportedLayoutError(f"{path} cannot be read lazily, because {error}") from None
+    except (MemoryError, torch.OutOfMemoryError, ImportError):
+        raise
+    except Exception as error:  # a damaged pickle or zip archive can raise nearly anything
+        if "map_location" in str(error):  # torch's advice on a device that this machine lacks
+            raise
+        message = f"{path} ({path.stat().st_size:,} bytes) is incomplete, corrupt or not a checkpoint"
+        raise DamagedCheckpointError(f"{message}: {error!r}") from error
+
+
+def check_version(checkpoint: Any, path: Path) -> None:
+    """Refuse a checkpoint in a format that a later release introduced."""
     meta = checkpoint.get("meta") if isinstance(checkpoint, dict) else None
     if isinstance(meta, dict) and meta.get(_FORMAT_KEY, 0) > _FORMAT_VERSION:
         raise RuntimeError(
             f"{path} is in checkpoint format {meta[_FORMAT_KEY]}, but this release reads only up to "
             f"{_FORMAT_VERSION}; upgrade mmfoundation"
         )
-    return checkpoint
 
 
 def write_file(checkpoint: dict[str, Any], path: StrPath) -> None:

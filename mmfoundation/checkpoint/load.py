@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from mmfoundation.checkpoint.mapped import MappedReading
 from mmfoundation.checkpoint.pth_format import MapLocation, trusting
 from mmfoundation.checkpoint.schemes import CheckpointLoader
 from mmfoundation.checkpoint.state_dict import load_state_dict, rename_keys, submodule_weights
@@ -75,14 +76,18 @@ def load_checkpoint(
 ) -> Any:
     """Load a checkpoint's weights into `model`, and return the whole checkpoint.
 
+    A large file is read one tensor at a time. What is returned holds ordinary tensors, which take memory
+    only when used, and do not depend on the file.
+
     `revise_keys` holds (pattern, replacement) pairs that `re.sub` applies in turn to each weight's name.
     The other arguments are those of `read_checkpoint` and `load_state_dict`.
     """
-    checkpoint = read_checkpoint(filename, map_location, logger, weights_only=weights_only)
-    state = _weights_in(checkpoint, filename)
-    for pattern, replacement in revise_keys:
-        state = rename_keys(state, functools.partial(re.sub, pattern, replacement))
-    load_state_dict(model, state, strict, logger)
+    with MappedReading():
+        checkpoint = read_checkpoint(filename, map_location, logger, weights_only=weights_only)
+        state = _weights_in(checkpoint, filename)
+        for pattern, replacement in revise_keys:
+            state = rename_keys(state, functools.partial(re.sub, pattern, replacement))
+        load_state_dict(model, state, strict, logger)
     return checkpoint
 
 

@@ -11,7 +11,7 @@ import torch
 
 from mmfoundation.checkpoint import safe_pickle
 
-__all__ = ["TRUST_VARIABLE", "MapLocation", "read_pth", "trusting"]
+__all__ = ["TRUST_VARIABLE", "MapLocation", "is_trusted", "read_pth", "trusting"]
 
 MapLocation = str | torch.device | dict[str, str] | Callable[..., Any] | None
 
@@ -31,9 +31,15 @@ def trusting(trusted: bool) -> Iterator[None]:
         _trusted.reset(token)
 
 
+def is_trusted() -> bool:
+    """Whether a file that is read now may run code."""
+    return _trusted.get() or os.environ.get(TRUST_VARIABLE) == "1"
+
+
 def read_pth(file: IO[bytes], map_location: MapLocation) -> Any:
     """`torch.load`, raising `ForbiddenContentError` if the file needs to run code and is not trusted."""
-    if _trusted.get() or os.environ.get(TRUST_VARIABLE) == "1":
+    file.seek(0)
+    if is_trusted():
         return torch.load(file, map_location, weights_only=False, mmap=False)
     # torch goes first: it knows every kind of tensor, and it turns away TorchScript and tar archives,
     # which are read by other code than the unpickler.

@@ -47,6 +47,9 @@ class Unpickler(pickle._Unpickler):
         for allowed in (_allowed_globals(), _user_globals()):
             if path in allowed:
                 return allowed[path]
+        return self._unknown_name(path)
+
+    def _unknown_name(self, path: str) -> Any:
         if not self.read(1):
             raise EOFError("the file ends in the middle of a name")
         raise ForbiddenContentError(f"it refers to {path}")

@@ -41,6 +41,18 @@ def _parser() -> argparse.ArgumentParser:
 
     repair = commands.add_parser("repair", help="print the repairs to a repo's source as a diff")
     repair.add_argument("folder", metavar="DIR", help="a checkout, or an installed package's folder")
+
+    checkpoint = commands.add_parser("checkpoint", help="show, strip or convert a checkpoint of any size")
+    actions = checkpoint.add_subparsers(dest="action", required=True)
+    show = actions.add_parser("show", help="list a file's contents, with their sizes")
+    strip = actions.add_parser("strip", help="write it without the optimizer and other state for resuming")
+    convert = actions.add_parser("convert", help="write it in the format of the output's suffix")
+    for action in show, strip, convert:
+        action.add_argument("file", help="a .pth or safetensors file")
+        action.add_argument("--key", help="take only this top-level entry, such as state_dict")
+    show.add_argument("--depth", type=int, default=2, help="levels to list; dots in names count as levels")
+    for action in strip, convert:
+        action.add_argument("output", help="a .pth or .safetensors file, which may be the input")
     return parser
 
 

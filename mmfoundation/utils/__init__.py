@@ -13,6 +13,7 @@ from mmfoundation.utils.deprecation import deprecated_api_warning
 from mmfoundation.utils.env import collect_env
 from mmfoundation.utils.imports import import_modules_from_strings, import_optional, lazy_exports
 from mmfoundation.utils.logging import get_logger, print_log
+from mmfoundation.utils.nested import nested_compare, nested_flatten
 from mmfoundation.utils.path import StrPath, check_file_exist, is_filepath, mkdir_or_exist, scandir, symlink
 from mmfoundation.utils.progressbar import (
     ProgressBar,
@@ -21,7 +22,7 @@ from mmfoundation.utils.progressbar import (
     track_progress,
 )
 from mmfoundation.utils.seed import worker_init_fn
-from mmfoundation.utils.sequences import concat_list, slice_list
+from mmfoundation.utils.sequences import concat_list, find_multiple, slice_list
 from mmfoundation.utils.timer import Timer, TimerError, check_time
 from mmfoundation.utils.version_utils import digit_version, get_git_hash
 
@@ -38,6 +39,7 @@ __all__ = [
     "concat_list",
     "deprecated_api_warning",
     "digit_version",
+    "find_multiple",
     "get_git_hash",
     "get_logger",
     "import_modules_from_strings",
@@ -50,6 +52,8 @@ __all__ = [
     "is_tuple_of",
     "lazy_exports",
     "mkdir_or_exist",
+    "nested_compare",
+    "nested_flatten",
     "print_log",
     "scandir",
     "slice_list",

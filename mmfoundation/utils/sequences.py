@@ -1,10 +1,10 @@
-"""Splitting and joining lists."""
+"""Splitting and joining lists, and lengths to pad them to."""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
-__all__ = ["concat_list", "slice_list"]
+__all__ = ["concat_list", "find_multiple", "slice_list"]
 
 _Item = TypeVar("_Item")
 
@@ -23,3 +23,10 @@ def slice_list(in_list: Sequence[Any], lens: int | Sequence[int]) -> list[Any]:
 def concat_list(in_list: Iterable[Iterable[_Item]]) -> list[_Item]:
     """Join the pieces into one list."""
     return [item for piece in in_list for item in piece]
+
+
+def find_multiple(n: int, k: int) -> int:
+    """The least multiple of `k` that is at least `n`."""
+    if k < 1:
+        raise ValueError(f"k must be positive, got {k}")
+    return n + -n % k

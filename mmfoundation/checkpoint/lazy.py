@@ -1,0 +1,40 @@
+"""Open a checkpoint without reading its tensors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmfoundation.checkpoint.files import check_version, diagnosing
+from mmfoundation.checkpoint.lazy_tensor import stored_view
+from mmfoundation.checkpoint.records import Source, is_zip
+from mmfoundation.checkpoint.safetensors_format import is_safetensors, open_safetensors
+from mmfoundation.checkpoint.unpicklers import LazyUnpickler, unpickle_legacy, unpickle_zip
+from mmfoundation.utils import StrPath
+
+__all__ = ["lazy_load"]
+
+
+@contextmanager
+def lazy_load(path: StrPath) -> Iterator[Any]:
+    """Yield the content of a .pth or safetensors file, with a `NotYetLoadedTensor` for each tensor.
+
+    They can be loaded until the block ends. No code from the file is run, and a tensor subclass that has
+    not been passed to `torch.serialization.add_safe_globals` loads as a plain tensor.
+
+    Raises:
+        pickle.UnpicklingError: The file holds objects that `read_checkpoint` refuses too.
+        RuntimeError: The file is incomplete or corrupt.
+    """
+    path = Path(path).expanduser()
+    with open(path, "rb") as file:
+        source = Source(file)
+        with diagnosing(path, file, advice="If you trust the file, use read_checkpoint(weights_only=False)"):
+            if is_safetensors(file):
+                checkpoint = open_safetensors(source, stored_view)
+            elif is_zip(file):
+                checkpoint = unpickle_zip(source, LazyUnpickler, lambda record: record)
+            else:
+                checkpoint = unpickle_legacy(source)
+        check_version(checkpoint, path)
+        yield checkpoint

@@ -56,3 +56,10 @@ def test_older_wrapper_starts_from_the_weights_of_rank_0(ranks):
 
 def test_dist_info(ranks):
     assert [seen["dist_info"] for seen in ranks] == [(0, 2), (1, 2)]
+
+
+def test_running_moments_pool_the_ranks(ranks):
+    values = script.readings()
+    expected = [figure for part in (values[:40], values[40:], values) for figure in (part.mean(), part.std())]
+    for seen in ranks:
+        torch.testing.assert_close(seen["moments"], expected, rtol=0, atol=1e-8)

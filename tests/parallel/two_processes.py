@@ -8,7 +8,13 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from mmfoundation.parallel import DataContainer, MMDistributedDataParallel, collate, get_dist_info
+from mmfoundation.parallel import (
+    DataContainer,
+    MMDistributedDataParallel,
+    RunningMoments,
+    collate,
+    get_dist_info,
+)
 from mmfoundation.parallel.distributed_deprecated import MMDistributedDataParallel as OlderWrapper
 
 
@@ -56,8 +62,18 @@ def train(rank, spare=False, **options):
     return three_steps(wrapper.module, lambda step: wrapper.train_step(batch(step, rank), None))
 
 
+def readings():
+    return 1e6 + torch.randn(100, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+
+def moments_of_uneven_shares(rank):
+    moments, shares = RunningMoments(), readings().split([1, 39, 0, 60])
+    return [*moments.update(shares[rank]), *moments.update(shares[2 + rank]), moments.mean, moments.std]
+
+
 def observe(rank):
     seen = {
+        "moments": moments_of_uneven_shares(rank),
         "dist_info": get_dist_info(),
         "train_step": train(rank),
         "unused": train(rank, spare=True, find_unused_parameters=True),

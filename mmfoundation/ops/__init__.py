@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 from mmfoundation.ops import _not_provided
+from mmfoundation.ops.active_rotated_filter import active_rotated_filter
 from mmfoundation.ops.bbox import bbox_overlaps
 from mmfoundation.ops.border_align import BorderAlign, border_align
 from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from mmfoundation.ops.cc_attention import CrissCrossAttention
+from mmfoundation.ops.chamfer_distance import chamfer_distance
 from mmfoundation.ops.corner_pool import CornerPool
 from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
 from mmfoundation.ops.deform_roi_pool import (
@@ -36,8 +38,11 @@ from mmfoundation.ops.multi_scale_deform_attn import (
 from mmfoundation.ops.nms import batched_nms, nms, nms_match, soft_nms
 from mmfoundation.ops.point_sample import SimpleRoIAlign, point_sample, rel_roi_point_to_rel_img_point
 from mmfoundation.ops.psa_mask import PSAMask
+from mmfoundation.ops.riroi_align_rotated import RiRoIAlignRotated, riroi_align_rotated
 from mmfoundation.ops.roi_align import RoIAlign, roi_align
+from mmfoundation.ops.roi_align_rotated import RoIAlignRotated, roi_align_rotated
 from mmfoundation.ops.roi_pool import RoIPool, roi_pool
+from mmfoundation.ops.rotated_feature_align import rotated_feature_align
 from mmfoundation.ops.saconv import SAConv2d
 from mmfoundation.ops.sync_bn import SyncBatchNorm
 
@@ -59,18 +64,22 @@ __all__ = [
     "MultiScaleDeformableAttention",
     "MultiScaleDeformableAttnFunction",
     "PSAMask",
+    "RiRoIAlignRotated",
     "RoIAlign",
+    "RoIAlignRotated",
     "RoIPool",
     "SAConv2d",
     "SigmoidFocalLoss",
     "SimpleRoIAlign",
     "SoftmaxFocalLoss",
     "SyncBatchNorm",
+    "active_rotated_filter",
     "batched_nms",
     "bbox_overlaps",
     "border_align",
     "carafe",
     "carafe_naive",
+    "chamfer_distance",
     "deform_conv2d",
     "deform_roi_pool",
     "get_compiler_version",
@@ -82,8 +91,11 @@ __all__ = [
     "nms_match",
     "point_sample",
     "rel_roi_point_to_rel_img_point",
+    "riroi_align_rotated",
     "roi_align",
+    "roi_align_rotated",
     "roi_pool",
+    "rotated_feature_align",
     "sigmoid_focal_loss",
     "soft_nms",
     "softmax_focal_loss",

@@ -8,6 +8,7 @@ from mmfoundation.ops._tensors import LONGEST_SIDE, accumulation_dtype, check_ra
 __all__ = [
     "as_coordinates",
     "check_maps",
+    "check_pixel_count",
     "check_regions",
     "check_sampling_ratio",
     "sample_steps",
@@ -23,9 +24,16 @@ def check_maps(input: Tensor) -> None:
         check_range("the height and width of input", side, 1, LONGEST_SIDE)
 
 
-def check_regions(input: Tensor, rois: Tensor, height: int, width: int, scale: float) -> None:
+def check_pixel_count(input: Tensor) -> None:
+    """For kernels that number a map's pixels in 32 bits."""
+    check_range("the height times the width of input", input.size(2) * input.size(3), 1, 2**31 - 1)
+
+
+def check_regions(
+    input: Tensor, rois: Tensor, height: int, width: int, scale: float, columns: int = 5
+) -> None:
     check_maps(input)
-    check_tensor("rois", rois, ("R", 5), beside=input)
+    check_tensor("rois", rois, ("R", columns), beside=input)
     for side in (height, width):
         check_range("output_size", side, 1, LONGEST_SIDE)
     check_range("spatial_scale", scale, 0, 1e30)

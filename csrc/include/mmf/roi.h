@@ -21,25 +21,27 @@ struct Span {
   }
 };
 
-// The RoIs of a call, the maps that they lie on, and the bins that each is cut into.
-template <class A>
+// The RoIs of a call, the maps that they lie on, and the bins that each is cut into. A row is a
+// batch index and four corners, or with six columns, a rotated box.
+template <class A, int kColumns = 5>
 struct Regions {
   const A* rois;
   int64_t count, batch;
   int32_t height, width, bins_y, bins_x;
   A scale;
 
-  // Negative if the batch index names no image or a corner is not finite.
+  // Negative if the batch index names no image or a coordinate is not finite.
   MMF_INLINE int64_t image(int64_t index) const {
-    const A* row = rois + 5 * index;
+    const A* row = rois + kColumns * index;
     bool valid = row[0] >= 0 && row[0] < A(batch);
-    for (int i = 1; i < 5; ++i) valid = valid && is_finite(row[i]);
+    for (int i = 1; i < kColumns; ++i) valid = valid && is_finite(row[i]);
     return valid ? int64_t(row[0]) : -1;
   }
 };
 
-template <class A>
-Regions<A> regions_of(const In& input, const In& rois, const TensorView& pooled, double scale) {
+template <class A, int kColumns = 5>
+Regions<A, kColumns> regions_of(const TensorView& input, const In& rois, const TensorView& pooled,
+                                double scale) {
   return {rois.data<A>(),          rois.size[0],
           input.size[0],           int32_t(input.size[2]),
           int32_t(input.size[3]),  int32_t(pooled.size[2]),
@@ -48,6 +50,12 @@ Regions<A> regions_of(const In& input, const In& rois, const TensorView& pooled,
 
 // A bin longer than this many pixels is sampled more sparsely than once a pixel.
 constexpr int32_t kMostSamples = 1 << 16;
+
+template <class A>
+MMF_INLINE int32_t samples_in_bin(A bin_length, int32_t sampling_ratio) {
+  if (sampling_ratio > 0) return sampling_ratio;
+  return int32_t(clamp(A(std::ceil(bin_length)), A(0), A(kMostSamples)));
+}
 
 template <class A>
 struct Tap {
@@ -61,27 +69,36 @@ struct SlopedTap : Tap<A> {
   A slope;
 };
 
-// One axis of one RoI.
+// A row of bins, each with evenly spaced samples.
 template <class A>
-struct RoiAxis {
+struct SampledBins {
   A start, bin_length;
   int32_t samples;  // In each bin.
-  int32_t size;     // Of the feature map.
 
   MMF_INLINE A position(int32_t bin, int32_t sample) const {
     return start + unfused_mul(A(bin), bin_length) + (A(sample) + A(0.5)) * bin_length / A(samples);
   }
 
+  // A bin's samples. Of a long run outside [low, high], it keeps only one.
+  MMF_INLINE Span samples_near(int32_t bin, A low, A high) const {
+    if (!(samples > 16 && bin_length > 0)) return {0, samples};
+    const int32_t begin = first_where(0, samples, [&](int32_t i) { return position(bin, i) >= low; });
+    const int32_t end = first_where(0, samples, [&](int32_t i) { return position(bin, i) > high; });
+    return {greater(begin - 1, 0), lesser(end + 1, samples)};
+  }
+};
+
+// One axis of one RoI.
+template <class A>
+struct RoiAxis : SampledBins<A> {
+  using SampledBins<A>::samples;
+  int32_t size;  // Of the feature map.
+
   // Calls visit(position) for a bin's samples in order. Of a long run outside the map, it visits only one.
   template <class Visit>
   MMF_INLINE void for_each_position(int32_t bin, const Visit& visit) const {
-    int32_t begin = 0, end = samples;
-    if (samples > 16 && bin_length > 0) {
-      begin = greater(first_where(0, samples, [&](int32_t i) { return position(bin, i) >= A(-1); }) - 1, 0);
-      end =
-          lesser(first_where(0, samples, [&](int32_t i) { return position(bin, i) > A(size); }) + 1, samples);
-    }
-    for (int32_t i = begin; i < end; ++i) visit(position(bin, i));
+    const Span near = this->samples_near(bin, A(-1), A(size));
+    for (int32_t i = near.begin; i < near.end; ++i) visit(this->position(bin, i));
   }
 
   template <class Visit>
@@ -146,8 +163,7 @@ struct RoiGrid : Regions<A> {
     const A start = unfused_mul(low, this->scale) - shift;
     const A length = unfused_mul(high, this->scale) - shift - start;
     const A bin_length = (aligned ? length : greater(length, A(1))) / A(bins);
-    const auto adaptive = int32_t(clamp(A(std::ceil(bin_length)), A(0), A(kMostSamples)));
-    return {start, bin_length, sampling_ratio > 0 ? sampling_ratio : adaptive, size};
+    return {{start, bin_length, samples_in_bin(bin_length, sampling_ratio)}, size};
   }
 };
 

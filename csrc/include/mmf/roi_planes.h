@@ -61,15 +61,15 @@ struct ImagePlan {
 
 // Refuses bad RoIs. For each of the others it calls append(plan, roi, rows, columns), which adds the RoI's
 // bins to the plan's axes and widens the two spans to their pixels.
-template <class Axis, class A, class Append>
-std::vector<ImagePlan<Axis>> plan_images(const Regions<A>& regions, const Append& append) {
+template <class Axis, class A, int kColumns, class Append>
+std::vector<ImagePlan<Axis>> plan_images(const Regions<A, kColumns>& regions, const Append& append) {
   std::vector<ImagePlan<Axis>> plans(regions.batch);
   for (int64_t r = 0; r < regions.count; ++r) {
-    const A* row = regions.rois + 5 * r;
+    const A* row = regions.rois + kColumns * r;
     require(row[0] >= 0 && row[0] < A(regions.batch), "roi ", r, " has the batch index ", row[0],
             ", but the input's batch size is ", regions.batch);
-    require(regions.image(r) >= 0, "roi ", r, " must be finite, but is (", row[1], ", ", row[2], ", ", row[3],
-            ", ", row[4], ")");
+    for (int i = 1; i < kColumns; ++i)
+      require(is_finite(row[i]), "roi ", r, " must be finite, but holds ", row[i]);
     plans[int64_t(row[0])].rois.push_back(r);
   }
   parallel_for(regions.batch, 1, [&](int64_t begin, int64_t end) {
@@ -77,7 +77,7 @@ std::vector<ImagePlan<Axis>> plan_images(const Regions<A>& regions, const Append
       if (!plan->rois.empty()) plan->rows.assign(regions.height, Span::none());
       // Top to bottom, so that one RoI finds the pixels of those before it still in the cache.
       std::stable_sort(plan->rois.begin(), plan->rois.end(), [&](int64_t a, int64_t b) {
-        return regions.rois[5 * a + 2] < regions.rois[5 * b + 2];
+        return regions.rois[kColumns * a + 2] < regions.rois[kColumns * b + 2];
       });
       for (const int64_t r : plan->rois) {
         Span rows = Span::none(), columns = Span::none();

@@ -113,6 +113,12 @@ def _latin1(text: str, _encoding: str) -> bytes:
     return codecs.encode(text, "latin1")  # how protocol 2 spells bytes
 
 
+def _history_method(owner: object, name: str) -> None:
+    """mmengine stores four methods with each logged history. Nothing is looked up for them."""
+    if owner is not argparse.Namespace or name not in ("current", "max", "mean", "min"):
+        raise ForbiddenContentError("it refers to builtins.getattr")
+
+
 @functools.cache
 def _allowed_globals() -> dict[str, Any]:
     plain = [bytes, bytearray, complex, dict, float, frozenset, list, set, slice, tuple, argparse.Namespace]
@@ -121,10 +127,12 @@ def _allowed_globals() -> dict[str, Any]:
     allowed: dict[str, Any] = {f"{cls.__module__}.{cls.__name__}": cls for cls in plain}
     allowed |= {
         "_codecs.encode": _latin1,
+        "builtins.getattr": _history_method,
         "builtins.int": int,
         "builtins.long": int,
         "builtins.range": range,
         "builtins.xrange": range,
+        "mmengine.logging.history_buffer.HistoryBuffer": argparse.Namespace,  # its fields, and no code
         "numpy.dtype": _dtype,
         "numpy.ndarray": _ARRAY_CLASS,
         "torch.serialization._get_layout": torch.serialization._get_layout,

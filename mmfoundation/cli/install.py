@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 from mmfoundation.cli._pip import pip, would_install
 from mmfoundation.cli._unbuildable import buildable_checkout, portable_xtcocotools
 from mmfoundation.cli.doctor import OPENCV
+from mmfoundation.compat.bridge.startup import write_hook
 
 __all__ = ["run"]
 
@@ -24,7 +25,7 @@ _LEFT_OUT = {
     "chumpy": "it does not build, and the repos never import it",
 }
 #: What a repo imports without saying so.
-_UNDECLARED = {"mmpose>=1": ["mmdet>=3"]}
+_UNDECLARED = {"mmpose>=1": ["mmdet>=3", "albumentations==1.3.1"]}  # later ones changed RTMPose's arguments
 _ALONE = ["--no-deps", "--no-build-isolation"]  # the repos' setup.py files import torch
 
 
@@ -53,6 +54,8 @@ def run(requirements: list[str], editable: list[str], dry_run: bool) -> int:
             pip("install", "--no-deps", *pins)
         if new and not dry_run:
             pip("install", *_ALONE, *(arg for repo in new for arg in repo.pip_args))
+        if any(repo.name == "mmengine" for repo in repos) and not dry_run:
+            print(f"Wrote {write_hook()}, so that mmengine is repaired from its first import.")
     return 0
 
 

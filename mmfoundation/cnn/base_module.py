@@ -27,6 +27,10 @@ class BaseModule(nn.Module, metaclass=ABCMeta):
         """Whether `init_weights` has run."""
         return self._is_init
 
+    @is_init.setter
+    def is_init(self, value: bool) -> None:
+        self._is_init = value
+
     def init_weights(self) -> None:
         """Apply `init_cfg`, then call `init_weights` on each child that has it. A second call only warns.
 
@@ -40,7 +44,8 @@ class BaseModule(nn.Module, metaclass=ABCMeta):
         configs = list_configs(self.init_cfg or [])
         if configs:
             init_logger().info("initialize %s with init_cfg %s", name, self.init_cfg)
-        loads = [cfg.get("type") in ("Pretrained", PretrainedInit) for cfg in configs]
+        kinds = [getattr(cfg.get("type"), "__name__", cfg.get("type")) for cfg in configs]
+        loads = [kind in ("Pretrained", PretrainedInit.__name__) for kind in kinds]
         first_load = [*loads, True].index(True)
         only_loads = isinstance(self.init_cfg, Mapping) and any(loads)
 

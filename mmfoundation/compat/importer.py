@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from mmfoundation.compat import repairs
+from mmfoundation.compat import bridge, repairs
 from mmfoundation.compat.facade import Facade
 from mmfoundation.compat.table import HIDDEN, RENAMED, SOURCES
 
@@ -22,6 +22,7 @@ def install() -> None:
     Facade.adopt(sys.modules["mmcv"], import_module("mmfoundation"))
     sys.modules["mmcv"].__path__ = _PackagePath()
     repairs.install()
+    bridge.install()
 
 
 class _PackagePath(list):

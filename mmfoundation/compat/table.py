@@ -26,6 +26,7 @@ _COLLECT_ENV = _from("mmfoundation.compat.legacy", "collect_env")
 _LOSS_SCALER = _from("mmfoundation.compat.loss_scaler", "LossScaler")
 _OLD_RUNNER = _all_as("mmfoundation.runner:EpochBasedRunner", "Runner")
 _OBJ_FROM_DICT = _from("mmfoundation.compat.legacy", "obj_from_dict")
+_TRANSFORMS = _from("mmfoundation.compat.bridge", "TRANSFORMS")
 _OPS_LAYERS = "Conv2d ConvTranspose2d Linear MaxPool2d"
 _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxruntime_op_path"}
 
@@ -62,7 +63,12 @@ SOURCES: dict[str, list[str]] = {
 
 #: Single names that we spell differently or keep elsewhere, as "module:name".
 RENAMED: dict[str, dict[str, str]] = {
-    "mmcv": {"__version__": "mmfoundation.compat.version:__version__", **_CACHE, **_COLLECT_ENV},
+    "mmcv": {
+        "__version__": "mmfoundation.compat.version:__version__",
+        **_CACHE,
+        **_COLLECT_ENV,
+        **_TRANSFORMS,
+    },
     "mmcv.version": {"__version__": "mmfoundation.compat.version:__version__"},
     "mmcv.utils": {
         **_COLLECT_ENV,
@@ -101,6 +107,7 @@ RENAMED: dict[str, dict[str, str]] = {
         "is_tensorrt_plugin_loaded": f"{_DEVICES}:has_plugins",
     },
     "mmcv.image.geometric": {"_scale_size": "mmfoundation.image.geometric:scale_size"},
+    "mmcv.transforms": _TRANSFORMS,
     "mmcv.video": _CACHE,
     "mmcv.video.io": _CACHE,
     "mmcv.cnn.bricks.transformer": {

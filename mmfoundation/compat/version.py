@@ -2,13 +2,19 @@
 
 import inspect
 import os
+from importlib.util import find_spec
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 __all__ = ["__version__", "parse_version_info", "version_info"]  # noqa: F822
 
 _VARIABLE = "MMFOUNDATION_MMCV_VERSION"
-_DEFAULT = "1.7.0"  # the last that mmpose 0.29 accepts
+_FIRST = "1.7.0"  # the last that mmpose 0.29 accepts
+_SECOND = "2.1.0"  # the last that mmdet 3.3 accepts
+_EARLY_SECOND = "2.0.1"  # for repos that stop short of 2.1, as mmdet 3.0 and mmyolo do
+
+_in_use: str | None = None  # _FIRST or _SECOND, for the repo that asked last
 
 
 def parse_version_info(version_str: str, length: int = 4) -> tuple[int | str, ...]:
@@ -18,25 +24,42 @@ def parse_version_info(version_str: str, length: int = 4) -> tuple[int | str, ..
     return (*(version.release + (0,) * length)[:length], *stage)
 
 
-def _callers_maximum() -> str | None:
-    """The newest mmcv that the calling module accepts, if it says so as the repos' `__init__.py` files do.
+def _callers_range() -> tuple[str | None, str | None]:
+    """The oldest and newest mmcv that the calling module accepts, as the repos' `__init__.py` files say them.
 
     The assert cannot be repaired: it is in the very module that first imports mmcv.
     """
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    return frame.f_globals.get("mmcv_maximum_version") if frame else None
+    names = frame.f_globals if frame else {}
+    return (
+        names.get("mmcv_minimum_version") or names.get("MMCV_MIN"),
+        names.get("mmcv_maximum_version") or names.get("MMCV_MAX"),
+    )
 
 
-def __getattr__(name: str) -> str:
-    if name != "__version__":
+def _choose() -> str:
+    global _in_use
+    oldest, newest = _callers_range()
+    if oldest and Version(oldest).major >= 2:
+        _in_use = _SECOND
+        return _EARLY_SECOND if newest and Version(newest) <= Version(_SECOND) else _SECOND
+    if oldest or newest:
+        _in_use = _FIRST
+        return min(_FIRST, newest or _FIRST, key=Version)
+    return _in_use or (_SECOND if find_spec("mmengine") else _FIRST)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("__version__", "version_info"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _CHOSEN or min(_DEFAULT, _callers_maximum() or _DEFAULT, key=Version)
+    version = _CHOSEN or _choose()
+    return version if name == "__version__" else parse_version_info(version)[:3]
 
 
 _CHOSEN = os.environ.get(_VARIABLE, "").strip()
 try:
-    version_info = parse_version_info(_CHOSEN or _DEFAULT)[:3]
+    Version(_CHOSEN or _FIRST)
 except InvalidVersion:
-    raise ValueError(f"{_VARIABLE} must be a version such as {_DEFAULT}, got {_CHOSEN!r}") from None
+    raise ValueError(f"{_VARIABLE} must be a version such as {_FIRST}, got {_CHOSEN!r}") from None

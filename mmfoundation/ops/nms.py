@@ -115,6 +115,7 @@ def batched_nms(
         return _with_scores(boxes[order], scores[order]), order
     settings = dict(nms_cfg)
     kind = settings.pop("type", "nms")
+    kind = getattr(kind, "__name__", kind)  # mmengine's pure-Python configs give the function itself
     check_choice("the type in nms_cfg", kind, _BY_CLASS)
     settings.pop("split_thr", None)
     labels = None if settings.pop("class_agnostic", class_agnostic) else idxs

@@ -152,3 +152,15 @@ def test_archives_that_bypass_the_unpickler_are_refused(path):
         archive.addfile(tarfile.TarInfo("storages"), io.BytesIO())
     with pytest.raises(pickle.UnpicklingError, match="tar archive"):
         read_checkpoint(path)
+
+
+def test_a_checkpoint_of_mmengines_loads_without_it():
+    checkpoint = read_checkpoint(Path(__file__).with_name("samples") / "mmengine_0.10.7.pth")
+    assert checkpoint["message_hub"]["log_scalars"]["train/loss"]._log_history.tolist() == [1.5, 0.5]
+
+
+@pytest.mark.parametrize("method", [argparse.Namespace._get_args, collections.Counter.total, np.ndarray.max])
+def test_no_other_attribute_is_looked_up(path, method):
+    torch.save(dict(method=method), path)
+    with pytest.raises(pickle.UnpicklingError, match="could run code"):
+        read_checkpoint(path)

@@ -266,3 +266,10 @@ def test_the_public_functions_compile_with_inductor(device):
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(random_boxes(3), torch.rand(3))
+
+
+def test_the_type_may_be_the_function_itself():
+    boxes, scores = torch.tensor([[0.0, 0, 9, 9], [0, 0, 9, 8]]), torch.tensor([0.9, 0.8])
+    for function, kept in (nms, [0]), (soft_nms, [0, 1]):
+        _, keep = batched_nms(boxes, scores, torch.zeros(2).long(), dict(type=function, iou_threshold=0.5))
+        assert keep.tolist() == kept

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmfoundation.cnn.bricks._build import LayerConfig, build_layer
+from mmfoundation.cnn.bricks._build import LayerConfig
 from mmfoundation.cnn.bricks.registry import ACTIVATION_LAYERS
 
 __all__ = ["Clamp", "HSigmoid", "HSwish", "Swish", "build_activation_layer"]
@@ -14,7 +14,7 @@ for _name in ("ELU", "GELU", "LeakyReLU", "PReLU", "RReLU", "ReLU", "ReLU6", "Si
 
 def build_activation_layer(cfg: LayerConfig) -> nn.Module:
     """Build an activation, such as `dict(type="LeakyReLU", negative_slope=0.1)`."""
-    return build_layer(cfg, ACTIVATION_LAYERS)
+    return ACTIVATION_LAYERS.build(cfg)
 
 
 @ACTIVATION_LAYERS.register_module(["Clamp", "Clip"])

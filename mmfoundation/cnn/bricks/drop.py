@@ -7,14 +7,13 @@ from torch import Tensor, nn
 
 from mmfoundation.cnn.bricks._build import LayerConfig
 from mmfoundation.cnn.bricks.registry import DROPOUT_LAYERS
-from mmfoundation.registry import build_from_cfg
 
 __all__ = ["DropPath", "Dropout", "build_dropout", "drop_path"]
 
 
 def build_dropout(cfg: LayerConfig, default_args: LayerConfig | None = None) -> Any:
     """Build a dropout layer, such as `dict(type="DropPath", drop_prob=0.1)`."""
-    return build_from_cfg(cfg, DROPOUT_LAYERS, default_args)
+    return DROPOUT_LAYERS.build(cfg, default_args=default_args)
 
 
 def drop_path(x: Tensor, drop_prob: float = 0.0, training: bool = False) -> Tensor:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from mmfoundation.compat.repairs import mmcv1
+from mmfoundation.compat.repairs import mmcv1, mmcv2
 from mmfoundation.compat.repairs.repair import Repair
 
 __all__ = ["PACKAGES", "REPAIRS", "SCRIPTS", "module_name", "repair_source"]
 
-REPAIRS: list[Repair] = [*mmcv1.REPAIRS]
+REPAIRS: list[Repair] = [*mmcv1.REPAIRS, *mmcv2.REPAIRS]
 
 #: The folder that a repo keeps its scripts in.
 SCRIPTS = "tools"

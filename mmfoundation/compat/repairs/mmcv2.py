@@ -1,0 +1,81 @@
+"""Repairs to mmengine, and to the repos that were written for mmcv 2.
+
+`np.float` in mmdet 3 is mended by the entry for mmdet 2. Here a repair imports what it needs on its own
+line, since its module has often been imported already.
+"""
+
+from mmfoundation.compat.repairs.repair import Repair
+
+__all__ = ["REPAIRS"]
+
+_PACKAGES = "mmengine.utils.package_utils"
+_NO_PKG_RESOURCES = "setuptools has dropped pkg_resources"
+_INSISTS_ON_CUDA = "it insists on CUDA where there is none"
+
+REPAIRS = [
+    Repair(
+        "torch.load refuses the checkpoints that it writes",
+        "mmengine.runner.checkpoint",
+        r"checkpoint = torch\.load\(",
+        "from mmfoundation.compat.bridge.checkpoints import load_safely; checkpoint = load_safely(",
+    ),
+    Repair(
+        _NO_PKG_RESOURCES,
+        _PACKAGES,
+        r"^ +(import pkg_resources|# refresh the pkg_resources\n.*\n +importlib\.reload\(pkg_resources\))\n",
+        "",
+    ),
+    Repair(
+        _NO_PKG_RESOURCES,
+        _PACKAGES,
+        r"from pkg_resources import .*",
+        "from importlib.metadata import PackageNotFoundError, distribution as get_distribution",
+    ),
+    Repair(_NO_PKG_RESOURCES, _PACKAGES, r"(pkg_resources\.)?DistributionNotFound", "PackageNotFoundError"),
+    Repair(_NO_PKG_RESOURCES, _PACKAGES, r"pkg\.(has|get)_metadata\(", "pkg.read_text("),
+    Repair(
+        _NO_PKG_RESOURCES,  # An editable install keeps its metadata apart from its code.
+        _PACKAGES,
+        r"osp\.join\(pkg\.location, package2module\(package\)\)",
+        "osp.dirname(importlib.util.find_spec(package2module(package)).origin)",
+    ),
+    Repair(
+        _NO_PKG_RESOURCES, _PACKAGES, r"osp\.join\(pkg\.location, package\)", "str(pkg.locate_file(package))"
+    ),
+    Repair(
+        "it takes the lack of mmcv._ext for a lack of ops",
+        "mmengine.utils.dl_utils.misc",
+        r"ext_loader = pkgutil\.find_loader\('mmcv\._ext'\)\n.*",
+        "return True",
+    ),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmengine.dist.utils",
+        r"^( +)(torch\.cuda\.set_device\(.*\))$",
+        r"\1if torch.cuda.is_available(): \2",
+    ),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmengine.dist.utils",
+        r"backend=backend(?=[,)])",
+        "backend='gloo' if backend == 'nccl' and not torch.cuda.is_available() else backend",
+    ),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmengine.runner.runner",
+        r"\[int\(os\.environ\['LOCAL_RANK'\]\)\](?! if )",
+        r"\g<0> if get_device() != 'cpu' else None",
+    ),
+    Repair(
+        "np.array(copy=False) now refuses to copy",
+        "mmpose.visualization.*",
+        r"np\.array\((.+), copy=False\)",
+        r"np.asarray(\1)",
+    ),
+    Repair(
+        "matplotlib has dropped tostring_rgb",
+        "mmpose.visualization.*",
+        r"fig\.canvas\.tostring_rgb\(\)",
+        "np.asarray(fig.canvas.buffer_rgba())[..., :3].tobytes()",
+    ),
+]

@@ -1,0 +1,52 @@
+"""The repair table against mmengine and its repos."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from mmengine.structures import InstanceData
+from mmengine.utils import get_installed_path, is_installed
+
+from mmfoundation.compat import repairs
+from mmfoundation.compat.repairs import mmcv2, table
+
+
+def test_each_repair_is_needed_compiles_and_applies_once():
+    used = set()
+    for folder in repairs.installed_folders():
+        for file in repairs.repaired_files(folder):
+            module = table.module_name(folder / file.path)
+            source, applied = table.repair_source(module, file.before.decode())
+            compile(source, file.path, "exec")
+            assert table.repair_source(module, source)[1] == []
+            used.update(applied)
+    assert set(mmcv2.REPAIRS) <= used
+
+
+def test_packages_are_found_without_pkg_resources():
+    assert (is_installed("mmpose"), is_installed("json"), is_installed("mmnothing")) == (True, True, False)
+    for package, module in ("mmpose", "mmpose"), ("json-tricks", "json_tricks"), ("json", "json"):
+        assert Path(get_installed_path(package)) == Path(__import__(module).__file__).parent
+
+
+def test_poses_are_drawn_in_three_dimensions():
+    from mmpose.structures import PoseDataSample
+    from mmpose.visualization import Pose3dLocalVisualizer
+
+    points = InstanceData(keypoints=np.eye(3)[None] / 2, keypoint_scores=np.ones((1, 3)))
+    visualizer = Pose3dLocalVisualizer(kpt_color=np.array([(255, 0, 0)] * 3), skeleton=[], link_color=[])
+    image = np.zeros((200, 200, 3), np.uint8)
+    drawn = visualizer.add_datasample(
+        "pose", image, PoseDataSample(pred_instances=points), draw_2d=False, draw_gt=False
+    )
+    assert (drawn[..., 0].astype(int) - drawn[..., 2] > 100).any()
+
+
+def test_a_source_checkout_that_wants_an_earlier_mmcv_2(tmp_path):
+    source = Path(get_installed_path("mmdet"))
+    (tmp_path / "mmdet").mkdir()
+    for name in "__init__.py", "version.py":
+        (tmp_path / "mmdet" / name).write_text((source / name).read_text().replace("'2.2.0'", "'2.1.0'"))
+    command = [sys.executable, "-c", "import mmcv, mmdet; print(mmdet.mmcv_version[:3])"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == "(2, 0, 1)"

@@ -117,6 +117,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "mmcv.ops": _wrappers(_OPS_LAYERS) | _ONNXRUNTIME,
     "mmcv.ops.deprecated_wrappers": _wrappers(_OPS_LAYERS, "_deprecated"),
     "mmcv.ops.info": _ONNXRUNTIME,
+    "mmcv.ops.nms": _from("mmfoundation.ops", "nms_quadri nms_rotated"),
     "mmcv.runner": {
         "_load_checkpoint": "mmfoundation.checkpoint:read_checkpoint",
         "_load_checkpoint_with_prefix": "mmfoundation.compat.legacy:load_checkpoint_with_prefix",

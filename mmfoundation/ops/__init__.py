@@ -6,9 +6,12 @@ from mmfoundation.ops import _not_provided
 from mmfoundation.ops.active_rotated_filter import active_rotated_filter
 from mmfoundation.ops.bbox import bbox_overlaps
 from mmfoundation.ops.border_align import BorderAlign, border_align
+from mmfoundation.ops.box_iou_quadri import box_iou_quadri
+from mmfoundation.ops.box_iou_rotated import box_iou_rotated
 from mmfoundation.ops.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from mmfoundation.ops.cc_attention import CrissCrossAttention
 from mmfoundation.ops.chamfer_distance import chamfer_distance
+from mmfoundation.ops.convex_iou import convex_giou, convex_iou
 from mmfoundation.ops.corner_pool import CornerPool
 from mmfoundation.ops.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
 from mmfoundation.ops.deform_roi_pool import (
@@ -17,6 +20,7 @@ from mmfoundation.ops.deform_roi_pool import (
     ModulatedDeformRoIPoolPack,
     deform_roi_pool,
 )
+from mmfoundation.ops.diff_iou_rotated import diff_iou_rotated_2d, diff_iou_rotated_3d
 from mmfoundation.ops.focal_loss import (
     SigmoidFocalLoss,
     SoftmaxFocalLoss,
@@ -24,7 +28,17 @@ from mmfoundation.ops.focal_loss import (
     softmax_focal_loss,
 )
 from mmfoundation.ops.info import get_compiler_version, get_compiling_cuda_version
+from mmfoundation.ops.iou3d import (
+    boxes_iou3d,
+    boxes_iou_bev,
+    boxes_overlap_bev,
+    nms3d,
+    nms3d_normal,
+    nms_bev,
+    nms_normal_bev,
+)
 from mmfoundation.ops.masked_conv import MaskedConv2d, masked_conv2d
+from mmfoundation.ops.min_area_polygons import min_area_polygons
 from mmfoundation.ops.modulated_deform_conv import (
     ModulatedDeformConv2d,
     ModulatedDeformConv2dPack,
@@ -36,7 +50,9 @@ from mmfoundation.ops.multi_scale_deform_attn import (
     multi_scale_deformable_attention,
 )
 from mmfoundation.ops.nms import batched_nms, nms, nms_match, soft_nms
+from mmfoundation.ops.nms_rotated import nms_quadri, nms_rotated
 from mmfoundation.ops.point_sample import SimpleRoIAlign, point_sample, rel_roi_point_to_rel_img_point
+from mmfoundation.ops.points_in_polygons import points_in_polygons
 from mmfoundation.ops.psa_mask import PSAMask
 from mmfoundation.ops.riroi_align_rotated import RiRoIAlignRotated, riroi_align_rotated
 from mmfoundation.ops.roi_align import RoIAlign, roi_align
@@ -77,19 +93,36 @@ __all__ = [
     "batched_nms",
     "bbox_overlaps",
     "border_align",
+    "box_iou_quadri",
+    "box_iou_rotated",
+    "boxes_iou3d",
+    "boxes_iou_bev",
+    "boxes_overlap_bev",
     "carafe",
     "carafe_naive",
     "chamfer_distance",
+    "convex_giou",
+    "convex_iou",
     "deform_conv2d",
     "deform_roi_pool",
+    "diff_iou_rotated_2d",
+    "diff_iou_rotated_3d",
     "get_compiler_version",
     "get_compiling_cuda_version",
     "masked_conv2d",
+    "min_area_polygons",
     "modulated_deform_conv2d",
     "multi_scale_deformable_attention",
     "nms",
+    "nms3d",
+    "nms3d_normal",
+    "nms_bev",
     "nms_match",
+    "nms_normal_bev",
+    "nms_quadri",
+    "nms_rotated",
     "point_sample",
+    "points_in_polygons",
     "rel_roi_point_to_rel_img_point",
     "riroi_align_rotated",
     "roi_align",

@@ -6,6 +6,7 @@ that is empty, inverted or not finite has an IoU of zero with every other.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,14 +17,9 @@ from torch.overrides import handle_torch_function
 from mmfoundation.ops import _onnx
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op, is_under_function_mode
-from mmfoundation.ops._tensors import (
-    FLOATS,
-    INTEGERS,
-    accumulation_dtype,
-    check_choice,
-    check_range,
-    check_tensor,
-)
+from mmfoundation.ops._suppression import MOST_BOXES, check_candidates, groups, label_keys, rank, with_scores
+from mmfoundation.ops._tensors import accumulation_dtype, check_choice, check_range, check_tensor
+from mmfoundation.ops.nms_rotated import nms_quadri, nms_rotated
 from mmfoundation.utils import deprecated_api_warning
 
 __all__ = ["batched_nms", "nms", "nms_match", "soft_nms"]
@@ -31,7 +27,6 @@ __all__ = ["batched_nms", "nms", "nms_match", "soft_nms"]
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 _DECAYS = ("naive", "linear", "gaussian")
-_MOST_BOXES = 2**31 - 1024
 
 
 @deprecated_api_warning({"iou_thr": "iou_threshold"})
@@ -98,21 +93,22 @@ def batched_nms(
     """Suppress within each class. Boxes are not shifted apart, so any coordinates and dtype are safe.
 
     Args:
-        boxes: (N, 4).
+        boxes: (N, 4), or as the type needs them.
         scores: (N,).
         idxs: (N,) the class of each box.
-        nms_cfg: `type` ("nms" by default, or "soft_nms") and that function's arguments. It may also
-            hold `max_num`, `class_agnostic`, and `split_thr`, which changes nothing. None only sorts.
+        nms_cfg: `type` ("nms" by default, "soft_nms", "nms_rotated" or "nms_quadri") and that function's
+            arguments. It may also hold `max_num`, `class_agnostic`, and `split_thr`, which changes nothing.
+            None only sorts.
         class_agnostic: Whether to treat all boxes as one class.
 
     Returns:
-        The (K, 5) kept boxes with their scores, best first, and their (K,) indices.
+        The K kept boxes with their scores, best first, and their (K,) indices.
     """
     if nms_cfg is None:
         check_tensor("boxes", boxes, ("N", "D"))
         check_tensor("scores", scores, (boxes.size(0),), beside=boxes)
-        order = _rank(scores)
-        return _with_scores(boxes[order], scores[order]), order
+        order = rank(scores)
+        return with_scores(boxes[order], scores[order]), order
     settings = dict(nms_cfg)
     kind = settings.pop("type", "nms")
     kind = getattr(kind, "__name__", kind)  # mmengine's pure-Python configs give the function itself
@@ -154,11 +150,11 @@ def _greedy(
     if is_under_function_mode(boxes):
         args = boxes, scores, labels, iou_threshold, offset, score_threshold, max_num
         return handle_torch_function(_greedy, args[:1], *args)
-    settings = float(iou_threshold), offset, float(score_threshold), max_num if max_num > 0 else _MOST_BOXES
+    settings = float(iou_threshold), offset, float(score_threshold), max_num if max_num > 0 else MOST_BOXES
     if not (_has_gradient(boxes) or _has_gradient(scores)):
         return _nms(boxes, scores, labels, *settings)
     _, keep = _nms(_detached(boxes), _detached(scores), labels, *settings)
-    return _with_scores(boxes[keep], scores[keep]), keep
+    return with_scores(boxes[keep], scores[keep]), keep
 
 
 def _soft(
@@ -178,9 +174,24 @@ def _soft(
     return (dets[:max_num], keep[:max_num]) if max_num > 0 else (dets, keep)
 
 
+def _polygons(
+    function: Callable[..., Any],
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor | None,
+    max_num: int = -1,
+    **settings: Any,
+) -> tuple[Tensor, Tensor]:
+    dets, keep = function(boxes, scores, labels=labels, **settings)
+    return (dets[:max_num], keep[:max_num]) if max_num > 0 else (dets, keep)
+
+
+_with_old_names = deprecated_api_warning({"iou_thr": "iou_threshold"}, "batched_nms")
 _BY_CLASS: dict[str, Callable[..., tuple[Tensor, Tensor]]] = {
-    "nms": deprecated_api_warning({"iou_thr": "iou_threshold"}, "batched_nms")(_greedy),
-    "soft_nms": deprecated_api_warning({"iou_thr": "iou_threshold"}, "batched_nms")(_soft),
+    "nms": _with_old_names(_greedy),
+    "soft_nms": _with_old_names(_soft),
+    "nms_rotated": partial(_with_old_names(_polygons), nms_rotated),
+    "nms_quadri": partial(_with_old_names(_polygons), nms_quadri),
 }
 
 
@@ -200,14 +211,6 @@ def _detached(tensor: Any) -> Any:
     return tensor.detach() if _has_gradient(tensor) else tensor
 
 
-def _with_scores(boxes: Tensor, scores: Tensor) -> Tensor:
-    return torch.cat([boxes, scores[:, None]], 1)
-
-
-def _rank(scores: Tensor) -> Tensor:
-    return (-scores).sort(stable=True).indices  # torch sorts NaN last only when ascending.
-
-
 def _iou(box: Tensor, boxes: Tensor, offset: int) -> Tensor:
     sides = torch.minimum(box[2:], boxes[:, 2:]) - torch.maximum(box[:2], boxes[:, :2]) + offset
     shared = sides.clamp(min=0).prod(1)
@@ -218,15 +221,7 @@ def _iou(box: Tensor, boxes: Tensor, offset: int) -> Tensor:
 def _groups(
     boxes: Tensor, joins: Callable[[Tensor], Tensor], labels: Tensor | None, offset: int
 ) -> Iterator[Tensor]:
-    """Greedy NMS over ranked boxes: yields each kept box's rank, followed by those that it suppresses."""
-    waiting = torch.arange(len(boxes), device=boxes.device)
-    while len(waiting):
-        members = joins(_iou(boxes[waiting[0]], boxes[waiting], offset))
-        if labels is not None:
-            members &= labels[waiting] == labels[waiting[0]]
-        members[0] = True
-        yield waiting[members]
-        waiting = waiting[~members]
+    return groups(boxes, lambda box, others: joins(_iou(box, others, offset)), labels)
 
 
 def _one_dtype(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
@@ -243,12 +238,7 @@ def _widened(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
 
 def _check(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float, offset: int) -> None:
     check_tensor("boxes", boxes, ("N", 4))
-    count = boxes.size(0)
-    check_tensor("scores", scores, (count,), beside=boxes)
-    if labels is not None:
-        check_tensor("idxs", labels, (count,), dtypes=(*INTEGERS, *FLOATS, torch.bool), beside=boxes)
-    check_range("the number of boxes", count, 0, _MOST_BOXES)
-    check_range("iou_threshold", iou_threshold, -math.inf, math.inf)
+    check_candidates(boxes, scores, labels, iou_threshold)
     check_choice("offset", offset, (0, 1))
 
 
@@ -265,13 +255,9 @@ class _Selection(Op):
         self, kernels: Kernels, boxes: Tensor, scores: Tensor, labels: Tensor | None, *settings: float
     ) -> tuple[Tensor, Tensor]:
         boxes, scores = _one_dtype(boxes, scores)
-        if labels is not None:
-            # Floats are told apart by their bits, once adding zero has made -0 equal to 0.
-            labels = (labels.double() + 0).view(torch.int64) if labels.is_floating_point() else labels.long()
-            labels = labels.contiguous()
         count = scores.size(0)
         dets, keep = boxes.new_empty((count, 5)), boxes.new_empty(count, dtype=torch.int64)
-        kept = getattr(kernels, self.name)(boxes, scores, labels, *settings, dets, keep)
+        kept = getattr(kernels, self.name)(boxes, scores, label_keys(labels), *settings, dets, keep)
         return dets.resize_(kept, 5), keep.resize_(kept)
 
 
@@ -297,13 +283,13 @@ class _NMS(_Selection):
         limit: int,
     ) -> tuple[Tensor, Tensor]:
         wide_boxes, wide_scores = _widened(boxes, scores)
-        order = _rank(wide_scores)
+        order = rank(wide_scores)
         if score_threshold > 0:
             order = order[wide_scores[order] > score_threshold]
         ranked_labels = None if labels is None else labels[order]
-        groups = _groups(wide_boxes[order], lambda iou: iou > iou_threshold, ranked_labels, offset)
-        keep = order[[int(group[0]) for group in groups][:limit]]
-        return _with_scores(boxes[keep], scores[keep]), keep
+        found = _groups(wide_boxes[order], lambda iou: iou > iou_threshold, ranked_labels, offset)
+        keep = order[[int(group[0]) for group in found][:limit]]
+        return with_scores(boxes[keep], scores[keep]), keep
 
     @staticmethod
     def check(
@@ -344,9 +330,9 @@ class _SoftNMS(_Selection):
                 factor = torch.where(iou < iou_threshold, 1, 1 - iou if _DECAYS[method] == "linear" else 0)
             decayed[waiting] *= factor if labels is None else factor.where(labels[waiting] == labels[best], 1)
             waiting = waiting[decayed[waiting] >= min_score]
-        order = _rank(decayed)
+        order = rank(decayed)
         keep = order[picked[order]]
-        return _with_scores(boxes[keep], decayed[keep]).to(
+        return with_scores(boxes[keep], decayed[keep]).to(
             torch.promote_types(boxes.dtype, scores.dtype)
         ), keep
 
@@ -379,7 +365,7 @@ class _NMSMatch(Op):
     @staticmethod
     def reference(boxes: Tensor, scores: Tensor, iou_threshold: float) -> tuple[Tensor, Tensor]:
         boxes, scores = _widened(boxes, scores)
-        order = _rank(scores)
+        order = rank(scores)
         leaders = torch.empty_like(order)
         for group in _groups(boxes[order], lambda iou: iou >= iou_threshold, None, 0):
             leaders[group] = group[0]

@@ -16,6 +16,7 @@ def each(ops):
 
 
 every_op = each(list(declared_ops().values()))
+SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons")
 with_backward = each([op for op in declared_ops().values() if op.differentiable])
 
 
@@ -108,9 +109,7 @@ def test_forward_mode_raises_rather_than_give_zero(op, device):
         op(forward_ad.make_dual(first, torch.ones_like(first)), *rest)
 
 
-@each(
-    [op for op in declared_ops().values() if op.name not in ("nms", "soft_nms")]
-)  # Their sizes depend on the data.
+@each([op for op in declared_ops().values() if op.name not in SIZED_BY_DATA])
 @only_on("cuda")
 @pytest.mark.unsanitized
 def test_replays_from_a_cuda_graph(op, device):

@@ -44,7 +44,7 @@ class EMAHook(Hook):
         self.interval = interval
         self.warm_up = warm_up
         self.checkpoint = resume_from
-        self._swapped = True  # as in mmcv's checkpoints; in a new run the two are equal
+        self._open_epoch: int | None = None  # None while the averages are in the model
         self._seen_iters = 0
 
     def before_run(self, runner: BaseRunner) -> None:
@@ -59,22 +59,27 @@ class EMAHook(Hook):
         self._seen_iters = runner.iter
 
     def before_train_epoch(self, runner: BaseRunner) -> None:
-        if self._swapped:
+        if self._open_epoch is None:  # Otherwise, an epoch is being resumed.
             self._swap()
+        self._open_epoch = runner.epoch
 
     def after_train_iter(self, runner: BaseRunner) -> None:
         self._update(runner.iter)
 
     def after_train_epoch(self, runner: BaseRunner) -> None:
         self._swap()
+        self._open_epoch = None
 
     def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
-        return {"swapped": self._swapped, "seen_iters": self._seen_iters}
+        return {"open_epoch": self._open_epoch, "seen_iters": self._seen_iters}
 
     def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
-        self._swapped = state["swapped"]
-        if state["seen_iters"] == runner.iter - 1:  # It was saved by a hook that comes before this one.
+        self._open_epoch = state["open_epoch"]
+        # A hook that comes before this one may have saved the checkpoint, leaving this one a call behind.
+        if state["seen_iters"] == runner.iter - 1:
             self._update(runner.iter - 1)
+        if self._open_epoch == runner.epoch - 1:
+            self.after_train_epoch(runner)
 
     @torch.no_grad()
     def _update(self, iteration: int) -> None:
@@ -86,7 +91,6 @@ class EMAHook(Hook):
 
     @torch.no_grad()
     def _swap(self) -> None:
-        self._swapped = not self._swapped
         for parameter, average in self._pairs:
             trained = parameter.clone()
             parameter.copy_(average)

@@ -154,10 +154,11 @@ class EvalHook(Hook):
         return since_start >= 0 and since_start % self.interval == 0
 
     def _pause_and_evaluate(self, runner: BaseRunner) -> None:
+        modes = {module: module.training for module in runner.model.modules()}
         with runner.paused(all_ranks=self._on_all_ranks, interruptible=True):
             self._do_evaluate(runner)
-        if not self.by_epoch:  # An epoch runner would go on to the epoch's end in evaluation mode.
-            runner.model.train()
+        for module, training in modes.items():  # An epoch runner sets them only as an epoch begins.
+            module.training = training
 
     def _do_evaluate(self, runner: BaseRunner) -> None:
         self._score(runner, self.test_fn(runner.model, self.dataloader))

@@ -76,7 +76,9 @@ class EvalHook(Hook):
             raise TypeError(f"save_best must be a metric's name, 'auto' or None, got {save_best!r}")
         self.dataloader: Any = dataloader
         self.start, self.interval, self.by_epoch = start, interval, by_epoch
-        self.test_fn = test_fn or (multi_gpu_test if self._on_all_ranks else single_gpu_test)
+        self.test_fn: Callable[..., Any] = test_fn or (
+            multi_gpu_test if self._on_all_ranks else single_gpu_test
+        )
         self.eval_kwargs = eval_kwargs
         self.greater_keys = _names(greater_keys, self._default_greater_keys)
         self.less_keys = _names(less_keys, self._default_less_keys)

@@ -38,6 +38,7 @@ from mmfoundation.cnn.bricks import (
 )
 from mmfoundation.cnn.builder import MODELS, build_model_from_cfg
 from mmfoundation.cnn.resnet import ResNet, make_res_layer
+from mmfoundation.cnn.rf_search import Conv2dRFSearchOp
 from mmfoundation.cnn.utils import (
     INITIALIZERS,
     Caffe2XavierInit,
@@ -80,6 +81,7 @@ __all__ = [
     "ConstantInit",
     "ContextBlock",
     "Conv2dAdaptivePadding",
+    "Conv2dRFSearchOp",
     "ConvAWS2d",
     "ConvModule",
     "ConvWS2d",

@@ -110,6 +110,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "mmcv.transforms": _TRANSFORMS,
     "mmcv.video": _CACHE,
     "mmcv.video.io": _CACHE,
+    "mmcv.cnn": _from("mmfoundation.runner", "RFSearchHook"),
     "mmcv.cnn.bricks.transformer": {
         "MultiScaleDeformableAttention": "mmfoundation.ops:MultiScaleDeformableAttention"
     },

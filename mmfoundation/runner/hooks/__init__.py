@@ -44,6 +44,7 @@ from mmfoundation.runner.hooks.optimizer import (
     OptimizerHook,
 )
 from mmfoundation.runner.hooks.profiler import ProfilerHook
+from mmfoundation.runner.hooks.rf_search import RFSearchHook
 
 __all__ = [
     "HOOKS",
@@ -79,6 +80,7 @@ __all__ = [
     "OptimizerHook",
     "PolyLrUpdaterHook",
     "ProfilerHook",
+    "RFSearchHook",
     "StepLrUpdaterHook",
     "StepMomentumUpdaterHook",
     "SyncBuffersHook",

@@ -46,7 +46,10 @@ class Detection(Mmcv1Repo):
         run_once(cfg, str(folder))
         annotations = write_figures(folder)
         train, test = (build_dataset(_on_figures(cfg.data[part], annotations)) for part in ("train", "test"))
-        cfg.data = dict(samples_per_gpu=2, workers_per_gpu=0)
+        cfg.data = dict(samples_per_gpu=2, workers_per_gpu=0, val={}, test={})
+        cfg.custom_hooks = [
+            hook for hook in cfg.get("custom_hooks") or () if hook.type != "NumClassCheckHook"
+        ]
         # Few proposals, since the heads' time goes by their number and not by the image's size.
         for part in dicts_in([cfg.model.get("train_cfg"), cfg.model.get("test_cfg")]):
             part.update({key: min(part[key], 32) for key in ("num", "max_per_img") if key in part})

@@ -57,7 +57,7 @@ def drop_weights(model: dict[str, Any]) -> None:
     for part in dicts_in(model):
         for key in {"pretrained", "teacher_ckpt"}.intersection(part):
             part[key] = False if isinstance(part[key], bool) else None
-        if any(init.get("type") == "Pretrained" for init in dicts_in(part.get("init_cfg"))):
+        if any("checkpoint" in init for init in dicts_in(part.get("init_cfg"))):
             part["init_cfg"] = None
 
 

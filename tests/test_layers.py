@@ -12,7 +12,7 @@ ROWS = [
     "version",
     "utils extension",
     "fileio registry",
-    "config image",
+    "config image regression",
     "video",
     "visualization",
     "parallel",

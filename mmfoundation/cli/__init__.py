@@ -30,6 +30,12 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--chart", metavar="FILE", help="also draw the speed-ups, as .svg or .png")
     bench.add_argument("--list", action="store_true", help="only name the workloads")
 
+    compare = commands.add_parser("compare", help="check a training run against a baseline; 1 if it fails")
+    compare.add_argument("run", metavar="RUN", help="a text or JSON log, or a file like the baseline")
+    compare.add_argument("baseline", metavar="BASELINE", help="a JSON file of figures, or another log")
+    compare.add_argument("--record", action="store_true", help="write the run's figures to BASELINE first")
+    compare.add_argument("--plot", metavar="FILE", help="also draw both runs, as .png, .svg or .pdf")
+
     config = commands.add_parser("config", help="print a config with its bases and variables resolved")
     config.add_argument("file", help="a .py, .yaml or .json config; a .py config is run as code")
     config.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="overrides")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from mmfoundation.regression import compare_runs
 from mmfoundation.runner import HOOKS, EpochBasedRunner, Hook, IterBasedRunner
 from mmfoundation.runner.hooks import iter_timer
 
@@ -86,6 +87,15 @@ def test_text_and_json_hold_the_same_figures_in_the_layout_of_mmcv(tmp_path, lin
     position = dict(mode="train", epoch=1, iter=3, lr=2e-7)
     assert first == dict(**position, data_time=1, time=2, throughput=2, loss=2.8571e-5, grad_norm=3)
     assert (last["mode"], last["epoch"], last["loss"]) == ("val", 1, 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+def test_both_logs_give_the_regression_gate_all_its_figures(tmp_path, lines):
+    train(tmp_path, dict(type="TextLoggerHook", interval=1))
+    (tmp_path / "run.log").write_text("\n".join(lines()))
+    for check in compare_runs(tmp_path / "run.log", next(tmp_path.glob("*.log.json"))).checks.values():
+        assert len(check.run) == 5
+        assert check.run == pytest.approx(check.baseline, rel=1e-3)
 
 
 def test_throughput_is_all_samples_over_all_seconds(tmp_path, monkeypatch):

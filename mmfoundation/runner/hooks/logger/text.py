@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmfoundation.fileio import FileClient
+from mmfoundation.regression.logs import LOG_VERSION
 from mmfoundation.runner.hooks.hook import HOOKS
 from mmfoundation.runner.hooks.logger.base import LoggerHook
 from mmfoundation.runner.hooks.logger.memory_use import memory_use
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["TextLoggerHook"]
 
-_LOG_VERSION = 1
 _POSITION = ("mode", "epoch", "iter")
 _COSTS = ("time", "data_time", "memory", "memory_allocated", "throughput")
 
@@ -64,10 +64,10 @@ class TextLoggerHook(LoggerHook):
         super().before_run(runner)
         if runner.work_dir:
             self.json_log_path = os.path.join(runner.work_dir, f"{runner.timestamp}.log.json")
-        runner.logger.info(f"Log version: {_LOG_VERSION}")
+        runner.logger.info(f"Log version: {LOG_VERSION}")
         # A resumed run's meta has an epoch, by which analysers would take this line for a record.
         meta = {name: value for name, value in (runner.meta or {}).items() if name not in _POSITION}
-        self._dump_log({**meta, "log_version": _LOG_VERSION}, runner)
+        self._dump_log({**meta, "log_version": LOG_VERSION}, runner)
 
     def log(self, runner: BaseRunner) -> dict[str, Any]:
         output = runner.log_buffer.output

@@ -60,6 +60,7 @@ from mmfoundation.runner.hooks import (
 from mmfoundation.runner.iter_based_runner import IterBasedRunner, IterLoader
 from mmfoundation.runner.launch import init_dist
 from mmfoundation.runner.log_buffer import LogBuffer
+from mmfoundation.runner.names import OptimizerName, SchedulerName, get_optimizer_class, get_scheduler_class
 from mmfoundation.runner.optimizer import (
     OPTIMIZER_BUILDERS,
     OPTIMIZERS,
@@ -117,10 +118,12 @@ __all__ = [
     "OneCycleLrUpdaterHook",
     "OneCycleMomentumUpdaterHook",
     "OptimizerHook",
+    "OptimizerName",
     "PolyLrUpdaterHook",
     "Priority",
     "ProfilerHook",
     "RFSearchHook",
+    "SchedulerName",
     "Sequential",
     "StepLrUpdaterHook",
     "StepMomentumUpdaterHook",
@@ -137,7 +140,9 @@ __all__ = [
     "force_fp32",
     "get_dist_info",
     "get_host_info",
+    "get_optimizer_class",
     "get_priority",
+    "get_scheduler_class",
     "get_state_dict",
     "get_time_str",
     "init_dist",

@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn, optim
 
 from mmfoundation.registry import Registry
+from mmfoundation.runner.optimizer import eight_bit
 
 __all__ = ["OPTIMIZERS", "OPTIMIZER_BUILDERS", "build_optimizer", "build_optimizer_constructor"]
 
@@ -16,6 +17,8 @@ OPTIMIZER_BUILDERS = Registry("optimizer builder")
 for _member in vars(optim).values():
     if isinstance(_member, type) and issubclass(_member, optim.Optimizer) and _member is not optim.Optimizer:
         OPTIMIZERS.register_module(module=_member)
+for _name in eight_bit.NAMES:
+    OPTIMIZERS.register_lazy(_name, f"{eight_bit.__name__}:{_name}")
 
 
 def build_optimizer_constructor(cfg: Mapping[str, Any]) -> Any:

@@ -89,6 +89,12 @@ def test_one_cycle_equals_that_of_torch():
         oracle.step()
 
 
+def test_counting_epochs_in_a_run_without_any_is_reported(caplog):
+    hook = dict(type="ExpLrUpdaterHook", gamma=0.5)
+    assert set(follow(hook, reader(hook), by_iteration=True)) == {0.3}
+    assert "ExpLrUpdaterHook does nothing in a run without epochs" in caplog.text
+
+
 def test_a_rise_of_one_step_starts_at_the_peak():
     hook = dict(type="OneCycleLrUpdaterHook", max_lr=2.0, pct_start=0.05)
     assert follow(hook, reader(hook))[0] == 2

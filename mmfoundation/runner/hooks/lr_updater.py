@@ -83,6 +83,7 @@ class LrUpdaterHook(ScheduleHook):
         return map_groups(lambda lr: lr * factor, self.regular_lr)
 
     def before_run(self, runner: BaseRunner) -> None:
+        super().before_run(runner)
         # A resumed optimizer brings its initial_lr, while its lr has moved on.
         groups = param_groups(runner)
         self.base_lr = map_groups(lambda group: group.setdefault("initial_lr", group["lr"]), groups)

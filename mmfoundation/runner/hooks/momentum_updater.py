@@ -66,6 +66,7 @@ class MomentumUpdaterHook(ScheduleHook):
             now = group["momentum"] if "momentum" in group else group["betas"][0]
             return group.setdefault("initial_momentum", now)
 
+        super().before_run(runner)
         self.base_momentum = map_groups(initial, param_groups(runner))
 
     def _advance(self, runner: BaseRunner) -> None:

@@ -43,6 +43,12 @@ class ScheduleHook(Hook):
         self.warmup_iters: Any = warmup_iters
         self.warmup_ratio = warmup_ratio
 
+    def before_run(self, runner: BaseRunner) -> None:
+        if self.by_epoch and runner.max_epochs is None:
+            runner.logger.warning(
+                f"{type(self).__name__} does nothing in a run without epochs; set by_epoch=False"
+            )
+
     def before_train_epoch(self, runner: BaseRunner) -> None:
         if self.by_epoch:
             self._advance(runner)

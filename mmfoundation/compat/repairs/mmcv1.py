@@ -28,6 +28,12 @@ REPAIRS = [
         r"\1.item()",
     ),
     Repair(
+        "numpy has no bfloat16",
+        "mmpose.models.heads.*",
+        r"\.detach\(\)\.cpu\(\)\.numpy\(\)",
+        ".detach().cpu().float().numpy()",
+    ),
+    Repair(
         "np.array(copy=False) now refuses to copy",
         "mmpose.core.visualization.*",
         r"np\.array\((\w+), copy=False\)",

@@ -2,6 +2,8 @@
 
 import importlib
 
+import torch
+
 from mmfoundation.compat import repairs
 from mmfoundation.compat.repairs import mmcv1, table
 
@@ -18,6 +20,15 @@ def test_each_repair_is_needed_compiles_and_applies_once():
             assert table.repair_source(module, source)[1] == []
             used.update(applied)
     assert {repair.modules for repair in set(mmcv1.REPAIRS) - used} == {"mmcv_custom.checkpoint"}
+
+
+def test_a_pose_head_scores_in_bfloat16():
+    from mmpose.models import TopdownHeatmapSimpleHead
+
+    head = TopdownHeatmapSimpleHead(4, 2, num_deconv_layers=0, loss_keypoint=dict(type="JointsMSELoss"))
+    heatmaps = torch.rand(1, 2, 8, 8)
+    accuracy = head.get_accuracy(heatmaps.bfloat16(), heatmaps.bfloat16().float(), torch.ones(1, 2, 1))
+    assert accuracy == dict(acc_pose=1)
 
 
 def test_xtcocotools_decodes_masks():

@@ -47,6 +47,7 @@ class TensorboardLoggerHook(LoggerHook):
                 self.writer.add_scalar(tag, float(value), self.get_iter(runner))
             else:
                 self.writer.add_text(tag, str(value), self.get_iter(runner))
+        self.writer.flush()  # A run that is stopped never reaches after_run.
 
     @master_only
     def after_run(self, runner: BaseRunner) -> None:

@@ -133,6 +133,7 @@ def main() -> int:
         repo = find_repo(options.repo)
     except LookupError as error:
         parser.error(str(error))
+    torch.set_flush_denormal(True)  # untrained networks are full of them, and they are slow
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     configs = sorted(

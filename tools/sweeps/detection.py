@@ -46,7 +46,7 @@ class Detection(Mmcv1Repo):
         run_once(cfg, str(folder))
         annotations = write_figures(folder)
         train, test = (build_dataset(_on_figures(cfg.data[part], annotations)) for part in ("train", "test"))
-        cfg.data = dict(samples_per_gpu=2, workers_per_gpu=0, val={}, test={})
+        cfg.data = dict(samples_per_gpu=min(cfg.data.samples_per_gpu, 2), workers_per_gpu=0, val={}, test={})
         cfg.custom_hooks = [
             hook for hook in cfg.get("custom_hooks") or () if hook.type != "NumClassCheckHook"
         ]
@@ -59,7 +59,7 @@ class Detection(Mmcv1Repo):
         rfnext_init_model(model, cfg=cfg)
         with training(model):
             train_detector(model, train, cfg, meta={})
-        test.test_mode = True
+        test.test_mode, test.data_infos = True, test.data_infos[:1]
         results = single_gpu_test(
             MMDataParallel(model, []), build_dataloader(test, 1, 0, dist=False, shuffle=False)
         )
@@ -99,4 +99,6 @@ def _smaller(size: Any) -> Any:
     """A multiple of 128, which every pyramid takes. SSD's layers fit no size but its own."""
     if isinstance(size, list | tuple):
         return type(size)(map(_smaller, size))
+    if size == 511:  # An hourglass would come down to one pixel, and its batch norms blow the gradients up.
+        return 255
     return 128 * max(1, round(size / 640)) if isinstance(size, int) and size > 320 else size

@@ -17,9 +17,13 @@ class Mmcv1Repo(Repo):
 
 def run_once(cfg: Any, work_dir: str) -> None:
     """Set what tools/train.py would, for one pass over the data with nothing loaded or saved."""
-    cfg.update(work_dir=work_dir, seed=0, gpu_ids=[0], device="cpu", workflow=[("train", 1)], total_epochs=1)
+    cfg.update(work_dir=work_dir, seed=0, gpu_ids=[0], device="cpu", workflow=[("train", 1)])
     cfg.update(load_from=None, resume_from=None, checkpoint_config=None)
     cfg.log_config = dict(interval=1, hooks=[dict(type="TextLoggerHook")])
+    # torch multiplies float16 matrices very slowly on most CPUs.
+    cfg.fp16, cfg.optimizer_config = None, dict(grad_clip=cfg.optimizer_config.get("grad_clip"))
+    if "total_epochs" in cfg:
+        cfg.total_epochs = 1
     if "runner" in cfg:
         cfg.runner["max_iters" if "max_iters" in cfg.runner else "max_epochs"] = 1
 

@@ -56,9 +56,12 @@ class Pose(Mmcv1Repo):
 def _on_figures(cfg: Any, part: str, folder: Path) -> Any:
     """Two drawn samples to train on, or one to test on, with the joints of the config's own data set."""
     data = cfg.data[part]
-    sizes = data.data_cfg
+    sizes = data.data_cfg.copy()
     annotations = write_figures(folder, joints=sizes.num_joints)
     kind = "TopDown" if cfg.model.type == "TopDown" else "BottomUp"
+    if kind == "BottomUp":  # These take whole images, which must be made smaller.
+        sizes.heatmap_size = [side * 128 // sizes.image_size for side in sizes.heatmap_size]
+        sizes.image_size = 128
     dataset = build_dataset(
         dict(
             type=f"{kind}CocoDataset",

@@ -7,11 +7,13 @@
 
 #include <mmf/box.h>
 
-// Arrays stay in a GPU's registers only if every index is a constant.
+// Arrays stay in a GPU's registers only if every index is a constant, but long loops would run out of them.
 #ifdef __CUDA_ARCH__
 #define MMF_UNROLL _Pragma("unroll")
+#define MMF_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #define MMF_UNROLL
+#define MMF_KEEP_ROLLED
 #endif
 
 namespace mmf {
@@ -114,17 +116,18 @@ struct Hull {
 // Andrew's monotone chain.
 template <int N>
 MMF_INLINE Hull<N> convex_hull(const Point<> (&points)[N]) {
-  int sorted[N];
+  int places[N] = {}, sorted[N];
+  MMF_KEEP_ROLLED
   for (int i = 0; i < N; ++i) {
     const Point<>& p = points[i];
     if (!is_finite(p.x + p.y)) return {nowhere<N>(), {}};
-    int place = 0;
-    for (int j = 0; j < N; ++j) {
-      const Point<>& q = points[j];
-      place += (q.x < p.x) | ((q.x == p.x) & ((q.y < p.y) | ((q.y == p.y) & (j < i))));
+    MMF_KEEP_ROLLED
+    for (int j = 0; j < i; ++j) {
+      const bool is_before = (p.x < points[j].x) | ((p.x == points[j].x) & (p.y < points[j].y));
+      places[i] += !is_before, places[j] += is_before;
     }
-    sorted[place] = i;
   }
+  for (int i = 0; i < N; ++i) sorted[places[i]] = i;
 
   int chain[2 * N] = {}, length = 0;
   const auto extend = [&](int next, int fixed) {
@@ -132,7 +135,9 @@ MMF_INLINE Hull<N> convex_hull(const Point<> (&points)[N]) {
       --length;
     chain[length++] = next;
   };
+  MMF_KEEP_ROLLED
   for (int i = 0; i < N; ++i) extend(sorted[i], 1);
+  MMF_KEEP_ROLLED
   for (int i = N - 2, lower = length; i >= 0; --i) extend(sorted[i], lower);
 
   Hull<N> hull = {{points[chain[0]], {}, 0, 0}, {}};
@@ -185,26 +190,24 @@ struct Edge {
   MMF_INLINE V y_at(V x) const { return y_at_left + unfused_mul(slope, x - left); }
 };
 
+// The edge from corner i, with the polygon's origin moved to `origin`.
 template <int N, class V>
-MMF_INLINE void place_edges(const Polygon<N, V>& polygon, const Point<V>& shift, Edge<V> (&edges)[N]) {
-  MMF_UNROLL
-  for (int i = 0; i < N; ++i) {
-    const Point<V> p = polygon.corners[i] + shift, q = polygon.corners[(i + 1) % N] + shift;
-    const auto rightwards = p.x < q.x;
-    edges[i] = {lesser(p.x, q.x), greater(p.x, q.x), rightwards ? p.y : q.y, (q.y - p.y) / (q.x - p.x),
-                rightwards ? V{} + 1 : V{} - 1};
-  }
+MMF_INLINE Edge<V> edge_of(const Polygon<N, V>& polygon, int i, const Point<V>& origin) {
+  const Point<V> p = origin + polygon.corners[i], q = origin + polygon.corners[(i + 1) % N];
+  const auto rightwards = p.x < q.x;
+  return {lesser(p.x, q.x), greater(p.x, q.x), rightwards ? p.y : q.y, (q.y - p.y) / (q.x - p.x),
+          rightwards ? V{} + 1 : V{} - 1};
 }
 
-// Twice the area between two edges, over the x that they share. Negative if they run the same way.
+// Twice the area between two edges, over the x that they share. Negative if they run opposite ways.
 template <class V>
 MMF_INLINE V between(const Edge<V>& a, const Edge<V>& b) {
-  const V left = greater(a.left, b.left), right = lesser(a.right, b.right);
-  const V first = a.y_at(left) - b.y_at(left), last = a.y_at(right) - b.y_at(right);
+  const V left = greater(a.left, b.left), width = greater(lesser(a.right, b.right) - left, V{});
+  const V first = a.y_at(left) - b.y_at(left), last = first + unfused_mul(a.slope - b.slope, width);
   const V sum = magnitude(first) + magnitude(last);
   const V crossed = lesser(first * last, V{}) / sum;  // Two triangles are less than a trapezium.
-  const V twice = greater(right - left, V{}) * (sum + 2 * crossed);
-  return greater(twice, V{}) * -(a.way * b.way);  // An upright edge or a sum of zero gave NaN.
+  // An upright edge or a sum of zero gives NaN, which becomes zero.
+  return greater(width * (sum + 2 * crossed), V{}) * (a.way * b.way);
 }
 
 }  // namespace detail
@@ -212,20 +215,30 @@ MMF_INLINE V between(const Edge<V>& a, const Edge<V>& b) {
 // Intervals [a, b] and [c, d] share (|a - d| + |b - c| - |a - c| - |b - d|) / 2. Integrated over x, that is
 // half the signed areas between each edge of one polygon and each of the other.
 //
-// Swapping the polygons changes no bit. Those that are apart or only touch give exactly zero.
+// Polygons that are apart or only touch give exactly zero.
 template <int N, int M, class V>
 MMF_INLINE V shared_area(const Polygon<N, V>& a, const Polygon<M, V>& b) {
-  static_assert(N >= M);
-  detail::Edge<V> of_a[N], of_b[M];
-  place_edges(a, (a.origin - b.origin) * 0.5, of_a);
-  place_edges(b, (b.origin - a.origin) * 0.5, of_b);
-  V sum = {};
+  const Point<V> origin_a = (a.origin - b.origin) * 0.5, origin_b = origin_a * -1;
+  detail::Edge<V> of_b[M];
   MMF_UNROLL
-  for (int j = 0; j < M; ++j) {
-    sum += between(of_a[j], of_b[j]);
+  for (int j = 0; j < M; ++j) of_b[j] = detail::edge_of(b, j, origin_b);
+  V sum = {};
+  if constexpr (N == M) {  // In an order that swapping the polygons does not change, nor so any bit.
+    detail::Edge<V> of_a[N];
     MMF_UNROLL
-    for (int i = j + 1; i < N; ++i)
-      sum += between(of_a[i], of_b[j]) + (i < M ? between(of_a[j], of_b[i]) : V{});
+    for (int i = 0; i < N; ++i) {
+      of_a[i] = detail::edge_of(a, i, origin_a);
+      sum -= between(of_a[i], of_b[i]);
+      MMF_UNROLL
+      for (int j = 0; j < i; ++j) sum -= between(of_a[i], of_b[j]) + between(of_a[j], of_b[i]);
+    }
+  } else {
+    MMF_KEEP_ROLLED
+    for (int i = 0; i < N; ++i) {
+      const detail::Edge<V> edge = detail::edge_of(a, i, origin_a);
+      MMF_UNROLL
+      for (int j = 0; j < M; ++j) sum -= between(edge, of_b[j]);
+    }
   }
   return sum / 4 > negligible_area(a, b) ? lesser(sum / 4, lesser(a.area, b.area)) : V{};
 }
@@ -244,7 +257,7 @@ template <int N, int M>
 MMF_INLINE void add_shared_area_slopes(const Polygon<N>& a, const Polygon<M>& b, double weight,
                                        Point<> (&slopes)[N]) {
   const double negligible = negligible_area(a, b);
-  MMF_UNROLL
+  MMF_KEEP_ROLLED
   for (int i = 0; i < N; ++i) {
     const Point<> edge = a.corners[(i + 1) % N] - a.corners[i], start = a.origin - b.origin + a.corners[i];
     const double scale = 1 / dot(edge, edge);

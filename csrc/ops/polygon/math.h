@@ -155,7 +155,7 @@ struct SmallestRectangle {
     Point<> axis = {1, 0};
     Box<double> box = {};
     double least = INFINITY;
-    MMF_UNROLL
+    MMF_KEEP_ROLLED
     for (int i = 0; i < 9; ++i) {
       const Point<> edge = hull.corners[(i + 1) % 9] - hull.corners[i];
       if (edge.x == 0 && edge.y == 0) continue;

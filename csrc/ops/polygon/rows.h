@@ -38,13 +38,13 @@ class Rows {
 
   template <int N>
   MMF_INLINE void get_points(int64_t row, Point<> (&points)[N]) const {
-    MMF_UNROLL
+    MMF_KEEP_ROLLED
     for (int i = 0; i < N; ++i) points[i] = {(*this)[2 * (N * row + i)], (*this)[2 * (N * row + i) + 1]};
   }
 
   template <int N>
   MMF_INLINE void set_points(int64_t row, const Point<> (&points)[N]) const {
-    MMF_UNROLL
+    MMF_KEEP_ROLLED
     for (int i = 0; i < N; ++i) set(2 * (N * row + i), points[i].x), set(2 * (N * row + i) + 1, points[i].y);
   }
 

@@ -87,7 +87,7 @@ MMF_INLINE Polygon<4> rectangle(const Point<>& centre, double width, double heig
   const double cosine = std::cos(angle), sine = std::sin(angle);
   const Point<> u = {unfused_mul(cosine, width / 2), unfused_mul(sine, width / 2)};
   const Point<> v = {unfused_mul(-sine, height / 2), unfused_mul(cosine, height / 2)};
-  return measured<4>({centre, {(u + v) * -1, u - v, u + v, v - u}, width * height, 0});
+  return measured<4>({centre, {(u + v) * -1, u - v, u + v, v - u}, unfused_mul(width, height), 0});
 }
 
 // The corners may go round either way, and need not be convex. If two edges cross, they are untwisted.
@@ -223,7 +223,7 @@ MMF_INLINE V shared_area(const Polygon<N, V>& a, const Polygon<M, V>& b) {
   MMF_UNROLL
   for (int j = 0; j < M; ++j) of_b[j] = detail::edge_of(b, j, origin_b);
   V sum = {};
-  if constexpr (N == M) {  // In an order that swapping the polygons does not change, nor so any bit.
+  if constexpr (N == M) {  // In an order that gives the same bits with the polygons swapped.
     detail::Edge<V> of_a[N];
     MMF_UNROLL
     for (int i = 0; i < N; ++i) {

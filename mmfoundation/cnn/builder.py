@@ -21,3 +21,4 @@ def build_model_from_cfg(
 
 
 MODELS = Registry("model", build_model_from_cfg)
+MODELS.register_lazy("HFBackbone", "mmfoundation.cnn.hf.backbone:HFBackbone")

@@ -65,6 +65,7 @@ from mmfoundation.runner.optimizer import (
     OPTIMIZER_BUILDERS,
     OPTIMIZERS,
     DefaultOptimizerConstructor,
+    LayerwiseDecayOptimizerConstructor,
     build_optimizer,
     build_optimizer_constructor,
 )
@@ -106,6 +107,7 @@ __all__ = [
     "IterBasedRunner",
     "IterLoader",
     "IterTimerHook",
+    "LayerwiseDecayOptimizerConstructor",
     "LinearAnnealingLrUpdaterHook",
     "LinearAnnealingMomentumUpdaterHook",
     "LogBuffer",

@@ -16,7 +16,7 @@ from torch import nn
 
 from mmfoundation.checkpoint import incremental_save, lazy_load, load_checkpoint
 from mmfoundation.cli import main as command
-from mmfoundation.cli._measure import peak_bytes
+from mmfoundation.profiling.meters import peak_bytes
 
 SIDE = 4096
 TENSOR_BYTES = 4 * SIDE**2

@@ -71,7 +71,7 @@ class NotYetLoadedTensor(Tensor):
     def __format__(self, spec: str) -> str:
         return format(self._load_tensor(), spec) if spec else repr(self)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"NotYetLoadedTensor(shape={tuple(self.shape)}, dtype={self.dtype})"
 
 

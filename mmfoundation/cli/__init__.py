@@ -48,6 +48,20 @@ def _parser() -> argparse.ArgumentParser:
     repair = commands.add_parser("repair", help="print the repairs to a repo's source as a diff")
     repair.add_argument("folder", metavar="DIR", help="a checkout, or an installed package's folder")
 
+    profile = commands.add_parser("profile", help="measure a config's model, and find its slowest layers")
+    profile.add_argument(
+        "file", metavar="CONFIG", help="a config with a `model`; a .py config is run as code"
+    )
+    profile.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="overrides")
+    profile.add_argument("--shape", nargs="+", type=int, help="of one sample, such as 3 800 1344")
+    profile.add_argument("--batch-size", type=int, default=1)
+    profile.add_argument("--device", default="cpu")
+    profile.add_argument(
+        "--dtype", choices=["float32", "bfloat16", "float16"], default="float32", help="autocast"
+    )
+    profile.add_argument("--steps", type=int, default=10, help="the median of this many passes counts")
+    profile.add_argument("--layers", type=int, default=10, help="how many of the slowest to list")
+
     checkpoint = commands.add_parser("checkpoint", help="show, strip or convert a checkpoint of any size")
     actions = checkpoint.add_subparsers(dest="action", required=True)
     show = actions.add_parser("show", help="list a file's contents, with their sizes")

@@ -1,29 +1,24 @@
-"""Time, peak memory and agreement of calls."""
+"""Time and agreement of calls."""
 
-import contextlib
-import ctypes
 import math
-import re
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-__all__ = ["agree", "best_seconds", "peak_bytes"]
+from mmfoundation.profiling.meters import clock
+
+__all__ = ["agree", "best_seconds"]
 
 _ROUND_SECONDS = 0.02  # A quick call is repeated for this long in each round.
 
 
 def _seconds(call: Callable[[], Any], device: torch.device) -> float:
-    wait = torch.get_device_module(device).synchronize
-    wait()
-    start = time.perf_counter()
+    start = clock(device)
     call()
-    wait()
-    return time.perf_counter() - start
+    return clock(device) - start
 
 
 def best_seconds(calls: Sequence[Callable[[], Any]], device: torch.device, rounds: int) -> list[float]:
@@ -35,27 +30,6 @@ def best_seconds(calls: Sequence[Callable[[], Any]], device: torch.device, round
             while time.perf_counter() < deadline or best[i] == math.inf:
                 best[i] = min(best[i], _seconds(call, device))
     return best
-
-
-def _process_bytes(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
-def peak_bytes(call: Callable[[], Any], device: torch.device) -> int | None:
-    """The most memory that a call adds, its results included. None where that cannot be measured."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
-        call()
-        return torch.cuda.max_memory_allocated(device) - before
-    if device.type == "cpu":
-        with contextlib.suppress(OSError, AttributeError):  # This takes Linux and glibc.
-            ctypes.CDLL("libc.so.6").malloc_trim(0)  # Or the call would reuse freed pages unseen.
-            Path("/proc/self/clear_refs").write_text("5")
-            before = _process_bytes("VmRSS")
-            call()
-            return max(_process_bytes("VmHWM") - before, 0)
-    return None
 
 
 def agree(ours: Any, theirs: Any) -> bool:

@@ -9,8 +9,9 @@ import torch
 from tqdm import tqdm
 
 from mmfoundation.cli._machine import describe_device, usable_device
-from mmfoundation.cli._measure import agree, best_seconds, peak_bytes
+from mmfoundation.cli._measure import agree, best_seconds
 from mmfoundation.cli.workloads import Workload, all_workloads
+from mmfoundation.profiling.meters import peak_bytes
 from mmfoundation.utils import atomic_write, import_optional
 
 __all__ = ["run"]

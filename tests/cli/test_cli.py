@@ -8,6 +8,7 @@ from mmfoundation.cli import _measure, bench, doctor, main
 from mmfoundation.cli.workloads import Workload
 from mmfoundation.ops import _native
 from mmfoundation.ops._op import OPS
+from mmfoundation.profiling.meters import peak_bytes
 
 
 def test_config_prints_what_is_inherited_and_overridden(tmp_path):
@@ -77,7 +78,7 @@ def test_bench_refuses_bad_options_before_it_starts(capsys, args):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_peak_memory_sees_a_temporary():
-    assert _measure.peak_bytes(lambda: torch.ones(25_000_000).sum(), torch.device("cpu")) > 90e6
+    assert peak_bytes(lambda: torch.ones(25_000_000).sum(), torch.device("cpu")) > 90e6
 
 
 def test_agreement_rejects_nan_and_other_shapes():

@@ -44,7 +44,11 @@ setup(
         "mmfoundation": "mmfoundation",
         "mmfoundation.csrc": "csrc",  # Downstream ops need the headers, and `mmfoundation build` the rest.
     },
-    package_data={"mmfoundation": ["py.typed", "checkpoint/zoo.yaml"], "mmfoundation.csrc": ["**/*"]},
+    package_data={
+        "mmfoundation": ["py.typed", "checkpoint/zoo.yaml"],
+        "mmfoundation.cli": ["plugin_template/**/*.in"],
+        "mmfoundation.csrc": ["**/*"],
+    },
     install_requires=runtime_requirements(),
     options={"egg_info": {"egg_base": "."}},
     **native_ops("mmfoundation.ops", "csrc/ops"),

@@ -16,7 +16,13 @@
 #include <dlfcn.h>
 #endif
 
-extern "C" __attribute__((visibility("default"))) const char* mmf_build_info() { return MMF_BUILD_INFO; }
+#ifdef _WIN32
+#define MMF_EXPORT __declspec(dllexport)
+#else
+#define MMF_EXPORT __attribute__((visibility("default")))
+#endif
+
+extern "C" MMF_EXPORT const char* mmf_build_info() { return MMF_BUILD_INFO; }
 
 namespace mmf {
 

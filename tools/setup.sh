@@ -10,8 +10,7 @@ if [ ! -x .venv/bin/pip ]; then
   "$python" -m venv .venv
 fi
 
-# Without a GPU this checkout only has to show that the CUDA code compiles, and one architecture does that.
-command -v nvidia-smi >/dev/null || export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-9.0}
+. tools/architectures.sh
 
 stamp=.venv/installed-$purpose
 wanted=$( (pwd; cat requirements/*.txt pyproject.toml setup.py) | cksum)

@@ -23,6 +23,9 @@ def _parser() -> argparse.ArgumentParser:
         "kinds", nargs="+", choices=["cpu", "cuda"], help="for cuda, nvcc is fetched if need be"
     )
 
+    new = commands.add_parser("new", help="write a plugin package with a model, a hook and a native op")
+    new.add_argument("name", help="of the package, and of the folder that is made for it here")
+
     bench = commands.add_parser("bench", help="time the ops beside their peers")
     bench.add_argument("names", nargs="*", metavar="NAME", help="workloads, or patterns such as 'nms-*'")
     bench.add_argument("--device", default="cpu")

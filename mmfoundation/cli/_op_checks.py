@@ -18,7 +18,7 @@ __all__ = ["check_kernels"]
 _Show = Callable[[str, object], None]
 _COST_OF_REFERENCES = (
     "none, as MMFOUNDATION_REFERENCES_ONLY asked. The ops run in plain PyTorch: the same results, but "
-    "many times slower and with more memory"
+    "with more memory, and about 15 times slower for RoIAlign or DCN and 1000 times for NMS"
 )
 
 

@@ -36,7 +36,7 @@ def torch_folder() -> Path:
     spec = importlib.util.find_spec("torch")  # Importing it would take seconds.
     if spec is None or spec.origin is None:
         raise BuildError("Compiling the ops needs torch 2.10 or newer: pip install torch")
-    folder = Path(spec.origin).parent
+    folder = Path(spec.origin).resolve().parent
     if not (folder / "include" / "torch" / "csrc" / "stable" / "version.h").exists():
         raise BuildError(f"Compiling the ops needs torch 2.10 or newer, and the one in {folder} is older.")
     return folder

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mmfoundation import ops
-from mmfoundation.ops import _native
+from mmfoundation.ops import _native, _op
 
 
 def test_missing_cuda_kernels_say_why_and_how_to_get_them(monkeypatch, tmp_path):
@@ -30,3 +30,19 @@ def test_rocm_and_other_devices_have_no_kernels(monkeypatch):
     monkeypatch.setattr(_native.OWN, "chosen", {})
     assert _native.OWN.for_device("cuda") is None
     assert _native.OWN.for_device("mps") is None
+
+
+def test_an_install_on_the_references_says_so_until_its_kernels_are_added(monkeypatch, tmp_path):
+    built = list(_native.OWN.folder.glob("libcpu*.so"))
+    (tmp_path / "references-only").touch()
+    monkeypatch.setattr(_native.OWN, "folder", tmp_path)
+    monkeypatch.setattr(_native.OWN, "chosen", {})
+    monkeypatch.setattr(_op, "_warned", set())
+    with pytest.warns(UserWarning, match="slow.*mmfoundation build cpu"):
+        assert ops.nms(torch.tensor([[0.0, 0, 1, 1]] * 2), torch.ones(2), 0.5)[1].tolist() == [0]
+    assert _native.OWN.for_device("cuda") is None
+    assert ops.get_compiler_version() == "not available"
+    for file in built:
+        (tmp_path / file.name).symlink_to(file)
+    _native.OWN.chosen.clear()
+    assert _native.OWN.for_device("cpu") is not None

@@ -51,4 +51,5 @@ def read_pth(file: IO[bytes], map_location: MapLocation) -> Any:
         if "weights_only" not in str(error):
             raise
         raise safe_pickle.ForbiddenContentError("it is a TorchScript or tar archive") from error
-    return torch.load(file, map_location, safe_pickle, weights_only=False, mmap=False)
+    with torch.sparse.check_sparse_tensor_invariants():  # wrong indices would read out of bounds
+        return torch.load(file, map_location, safe_pickle, weights_only=False, mmap=False)

@@ -13,7 +13,13 @@ import pytest
 import torch
 from torch import nn
 
-from mmfoundation.checkpoint import load_checkpoint, read_checkpoint, read_state_dict, save_checkpoint
+from mmfoundation.checkpoint import (
+    lazy_load,
+    load_checkpoint,
+    read_checkpoint,
+    read_state_dict,
+    save_checkpoint,
+)
 from mmfoundation.config import ConfigDict
 
 pytestmark = pytest.mark.filterwarnings("ignore:Detected pickle protocol")
@@ -66,6 +72,7 @@ def test_ordinary_content_is_read(path, protocol, zipped):
 
     arrays, plain, read_tensors, version = read_checkpoint(path)
 
+    assert set(torch.serialization.get_safe_globals()) == allowed
     for array, expected in zip(arrays, ARRAYS, strict=True):
         np.testing.assert_array_equal(array, expected)
         assert (type(array), array.shape, array.dtype.name) == (
@@ -77,7 +84,6 @@ def test_ordinary_content_is_read(path, protocol, zipped):
     assert plain[0].a.b == [1, (2, 3)]
     assert version == str(torch.__version__)
     torch.testing.assert_close(read_tensors, tensors)
-    assert set(torch.serialization.get_safe_globals()) == allowed
 
 
 class MakesFolder:
@@ -164,3 +170,12 @@ def test_no_other_attribute_is_looked_up(path, method):
     torch.save(dict(method=method), path)
     with pytest.raises(pickle.UnpicklingError, match="could run code"):
         read_checkpoint(path)
+
+
+def test_sparse_tensor_with_wrong_indices_is_corrupt(tmp_path):
+    wrong = torch.sparse_coo_tensor([[9]], [1.0], (2,), check_invariants=False)
+    torch.save([np.float64(1), wrong], tmp_path / "a.pth")  # numpy takes the file past torch's own reader
+    with pytest.raises(RuntimeError, match="corrupt"):
+        read_checkpoint(tmp_path / "a.pth")
+    with pytest.raises(RuntimeError, match="corrupt"), lazy_load(tmp_path / "a.pth"):
+        pass

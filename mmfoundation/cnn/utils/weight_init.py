@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.init import trunc_normal_
 
 from mmfoundation.checkpoint import load_checkpoint, load_state_dict, read_state_dict
+from mmfoundation.checkpoint.mapped import MappedReading
 from mmfoundation.cnn.utils._init_log import credit_changes, init_logger
 from mmfoundation.registry import Registry, build_from_cfg
 
@@ -255,8 +256,9 @@ class PretrainedInit:
         if self.prefix is None:
             load_checkpoint(module, self.checkpoint, location, logger=init_logger())
         else:
-            weights = read_state_dict(self.checkpoint, self.prefix, location)
-            load_state_dict(module, weights, logger=init_logger())
+            with MappedReading():
+                weights = read_state_dict(self.checkpoint, self.prefix, location)
+                load_state_dict(module, weights, logger=init_logger())
 
 
 def list_configs(configs: InitConfig, name: str = "init_cfg") -> list[dict[str, Any]]:

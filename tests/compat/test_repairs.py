@@ -51,6 +51,20 @@ def infer(model):
             ), 'Not here.'
     raise KeyError('the last line')
 """,
+    "mmcv_custom/__init__.py": "from .checkpoint import load_checkpoint",
+    "mmcv_custom/checkpoint.py": """
+import mmcv, torch
+
+def _load_checkpoint(filename, map_location=None):
+    if filename.startswith('open-mmlab://'):
+        filename = mmcv.load(mmcv.__path__[0] + '/model_zoo/open_mmlab.json')[filename[13:]]
+    checkpoint = torch.load(filename, map_location=map_location)
+    return checkpoint
+
+def load_checkpoint(filename):
+    checkpoint = _load_checkpoint(filename, 'cpu')
+    return checkpoint
+""",
     "tools/train.py": """
 import argparse, pickle
 print('started')
@@ -123,6 +137,16 @@ def test_a_script_is_repaired_and_runs_once(python):
 def test_a_spawned_worker(python):
     source = "import multiprocessing as m; from mmpose.sizes import whole; "
     assert python("-c", source + "print(m.get_context('spawn').Pool(1).apply(whole, [7.5]))") == "7"
+
+
+def test_a_forks_own_checkpoint_loader(python, fork):
+    (fork / "open_mmlab.json").write_text('{"mine": "old.pth"}')
+    source = """
+import mmcv_custom, numpy, torch
+torch.save({"meta": {"best": numpy.float64(0.5)}}, "old.pth")  # which torch.load refuses
+print(mmcv_custom.load_checkpoint("open-mmlab://mine")["meta"]["best"])
+"""
+    assert python("-c", source, MMCV_HOME=str(fork)).endswith("0.5")
 
 
 def test_a_repair_may_not_add_lines():

@@ -1,6 +1,7 @@
 """Turning a config's values into text that loads back equal."""
 
 import datetime
+import functools
 import json
 import keyword
 import math
@@ -44,8 +45,6 @@ def to_python(values: dict[Any, Any], strict: bool = True) -> str:
 
     A value that has no source form raises TypeError, or is shown as its quoted repr if not `strict`.
     """
-    from yapf.yapflib.yapf_api import FormatCode  # Slow to import.
-
     lines = []
     # A key named like a builtin that the text calls would hide it from later lines, so it goes last.
     for key in sorted(values, key=lambda key: key in _BUILTINS):
@@ -53,7 +52,14 @@ def to_python(values: dict[Any, Any], strict: bool = True) -> str:
             raise ValueError(f"a .py config cannot hold the top-level key {key!r}; dump it as .yaml")
         target = key if _is_name(key) else f"globals()[{_source(key, str(key), strict)}]"
         lines.append(f"{target} = {_source(values[key], str(key), strict)}\n")
-    return FormatCode(_escape_variables("".join(lines)), style_config=_STYLE)[0]
+    return _formatted(_escape_variables("".join(lines)))
+
+
+@functools.lru_cache(maxsize=4)  # yapf takes seconds on a pose config, and a training script asks three times
+def _formatted(source: str) -> str:
+    from yapf.yapflib.yapf_api import FormatCode  # Slow to import.
+
+    return FormatCode(source, style_config=_STYLE)[0]
 
 
 def _source(value: Any, path: str, strict: bool) -> str:

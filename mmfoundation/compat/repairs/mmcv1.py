@@ -52,6 +52,19 @@ REPAIRS = [
         "add_argument('--local_rank', '--local-rank', ",
     ),
     Repair(
+        "on the CPU, it fails on the mask of a box that lies outside the image",
+        "mmdet.models.roi_heads.mask_heads.fcn_mask_head",
+        r"if skip_empty:(?=\n +x0_int)",
+        "if skip_empty and boxes[:, 2:].min() >= 0"
+        " and (boxes[:, :2] <= boxes.new_tensor([img_w, img_h])).all():",
+    ),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmdet.models.dense_heads.reppoints_head mmrotate.models.dense_heads.*_reppoints_head",
+        r"(valid_flags\(\s*featmap_sizes, img_meta\['pad_shape'\])\)",
+        r"\1, device)",
+    ),
+    Repair(
         "it refuses RoIPool on the CPU, where ours runs",
         "mmdet.apis.inference mmrotate.apis.inference",
         r"^ +else:\n +for m in model\.modules\(\):\n +assert not isinstance\(\s*m, RoIPool\s*\), '.*'\n",

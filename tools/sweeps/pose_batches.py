@@ -50,20 +50,16 @@ def _gestures(cfg: Any) -> Batch:
 def _views(cfg: Any) -> Batch:
     detector, regressor = cfg.model.human_detector, cfg.model.pose_regressor
     detector.cube_size = detector.center_head.cube_size = regressor.sub_cube_size = [16, 16, 16]
-    camera = dict(
-        R=np.eye(3), T=np.array([[0.0], [0], [-9000]]), f=np.full((2, 1), 500.0), c=np.full((2, 1), 300.0)
-    )
-    camera |= dict(k=np.zeros((3, 1)), p=np.zeros((2, 1)))
+    camera = dict(R=torch.eye(3).tolist(), T=[[0.0], [0], [-9000]], f=[[500.0]] * 2, c=[[300.0]] * 2)
+    camera |= dict(k=[[0.0]] * 3, p=[[0.0]] * 2)
     joints = np.random.rand(1, regressor.num_joints, 3).astype(np.float32) * 500
-    meta = dict(camera=[camera] * 2, center=[np.array([300.0, 300])] * 2, scale=[np.array([3.0, 3])] * 2)
-    meta |= dict(
-        joints_3d=joints, joints_3d_visible=np.ones_like(joints), roots_3d=joints[:, 0], num_persons=1
-    )
-    width, height = detector.heatmap_size
-    views = [[torch.rand(1, regressor.num_joints, height, width)] for _ in range(2)]
-    return dict(input_heatmaps=views, img_metas=[dict(meta, sample_id=0)]), dict(
-        targets_3d=torch.rand(1, 16, 16, 16)
-    )
+    meta = dict(camera=[camera] * 2, center=np.full((2, 2), 300.0), scale=np.full((2, 2), 3.0), sample_id=0)
+    people = dict(joints_3d=joints, joints_3d_visible=joints > 0, roots_3d=joints[:, 0], num_persons=1)
+    if cfg.model.backbone:
+        views: dict[str, Any] = dict(img=list(torch.randn(2, 1, 3, 64, 64)))
+    else:
+        views = dict(input_heatmaps=list(torch.rand(2, 1, 1, regressor.num_joints, 16, 16)))
+    return dict(views, img_metas=[meta | people]), dict(targets_3d=torch.rand(1, 16, 16, 16))
 
 
 #: By the type of the model. Each may shrink the config's model to suit.

@@ -30,8 +30,9 @@ def nms(
     if iou_threshold < 0:
         raise NotImplementedError("nms cannot be exported to ONNX with a negative iou_threshold")
     wide_scores = scores.to(accumulation_dtype(scores))
-    # This becomes TopK, which keeps equal scores in their order.
-    order = wide_scores.masked_fill(wide_scores.isnan(), -torch.inf).sort(descending=True).indices
+    # The sort becomes TopK, which keeps equal scores in their order. NaN must follow even -inf.
+    lowest = wide_scores.masked_fill(wide_scores == -torch.inf, torch.finfo(torch.float32).min)
+    order = lowest.masked_fill(wide_scores.isnan(), -torch.inf).sort(descending=True).indices
     ranks = _indices(order.size(0), boxes)
 
     # ONNX would turn an inverted box round. An empty one overlaps nothing.
@@ -138,13 +139,14 @@ def deform_conv(
     (batch, channels, *sides), size, kernel = input.shape, offset.shape[2:], weight.shape[2:]
     count, taps = batch * deform_groups, kernel[0] * kernel[1]
 
-    def grid(axis: int) -> Tensor:
+    def centres(axis: int) -> Tensor:
+        """(taps, outputs) along one axis, before the offsets."""
         steps = _indices(kernel[axis], input)[:, None] * dilation[axis]
-        return steps + _indices(size[axis], input) * stride[axis] - padding[axis]
+        return (steps + _indices(size[axis], input) * stride[axis] - padding[axis]).to(dtype) + 0.5
 
     shifts = offset.to(dtype).reshape(count, *kernel, 2, *size)
-    y = (grid(0)[:, None, :, None] + 0.5 + shifts[:, :, :, 0]) / sides[0]
-    x = (grid(1)[:, None] + 0.5 + shifts[:, :, :, 1]) / sides[1]
+    y = (centres(0)[:, None, :, None] + shifts[:, :, :, 0]) / sides[0]
+    x = (centres(1)[:, None] + shifts[:, :, :, 1]) / sides[1]
     maps = input.to(dtype).reshape(count, channels // deform_groups, *sides)
     columns = _sample(maps, torch.stack([x, y], 5).reshape(count, taps, size[0] * size[1], 2))
     if mask is not None:

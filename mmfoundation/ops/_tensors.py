@@ -19,6 +19,7 @@ __all__ = [
     "empty_gradient",
     "gradient_format",
     "shape_only",
+    "unflatten",
 ]
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
@@ -58,7 +59,8 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
     """Raise unless low <= value <= high, which NaN never is."""
-    if not low <= value <= high:
+    # Comparing a symbolic size would have torch.export refuse every `Dim` that does not state these limits.
+    if type(value) is not torch.SymInt and not low <= value <= high:
         raise ValueError(f"{name} must be between {low} and {high}, but got {value}")
 
 
@@ -98,3 +100,9 @@ def shape_only(maps: Tensor) -> Tensor:
     """A stand-in for (N, C, H, W) maps, with their shape and `gradient_format` but none of their memory."""
     channels = maps.size(1) if gradient_format(maps) == torch.channels_last else 1
     return maps.new_empty((1, channels, 1, 1)).expand(maps.shape)
+
+
+def unflatten(tensor: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """`Tensor.unflatten`, after which the TorchScript exporter would silently take every size as fixed."""
+    shape = tensor.shape
+    return tensor.view(*shape[:dim], *sizes, *shape[dim:][1:])

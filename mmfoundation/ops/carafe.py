@@ -11,7 +11,7 @@ from mmfoundation.cnn import normal_init, xavier_init
 from mmfoundation.ops import _onnx
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor, empty_gradient
+from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor, empty_gradient, unflatten
 
 __all__ = ["CARAFE", "CARAFENaive", "CARAFEPack", "carafe", "carafe_naive"]
 
@@ -105,7 +105,7 @@ class CARAFEPack(nn.Module):
     def kernel_normalizer(self, mask: Tensor) -> Tensor:
         """Turn the encoder's output into masks at the finer size, whose weights sum to one."""
         logits = F.pixel_shuffle(mask, self.scale_factor)
-        return logits.unflatten(1, (self.up_group, self.up_kernel**2)).softmax(2).flatten(1, 2)
+        return unflatten(logits, 1, (self.up_group, self.up_kernel**2)).softmax(2).flatten(1, 2)
 
     def feature_reassemble(self, x: Tensor, mask: Tensor) -> Tensor:
         return carafe(x, mask, self.up_kernel, self.up_group, self.scale_factor)

@@ -32,9 +32,10 @@ class CrissCrossAttention(nn.Module):
         query, key, value = (
             conv(pixels).permute(0, 2, 3, 1) for conv in (self.query_conv, self.key_conv, self.value_conv)
         )
-        in_column = query.transpose(1, 2) @ key.transpose(1, 2).mT
-        in_column.diagonal(0, 2, 3).fill_(-torch.inf)  # A pixel meets itself once, in its row.
-        logits = torch.cat([in_column.transpose(1, 2), query @ key.mT], 3)
+        in_column = query.transpose(1, 2) @ key.permute(0, 2, 3, 1)
+        rows = torch.arange(height, device=x.device)
+        in_column.masked_fill_(rows[:, None] == rows, -torch.inf)  # A pixel meets itself once, in its row.
+        logits = torch.cat([in_column.transpose(1, 2), query @ key.transpose(2, 3)], 3)
         by_column, by_row = logits.softmax(3).split([height, width], 3)
         context = (by_row @ value).add_((by_column.transpose(1, 2) @ value.transpose(1, 2)).transpose(1, 2))
         return x + self.gamma(context.permute(0, 3, 1, 2))

@@ -76,6 +76,8 @@ def nms_bev(
     """
     boxes = as_rows("boxes", boxes, 5)
     check_candidates(boxes, scores, None, thresh)
+    if pre_max_size is not None and torch.compiler.is_compiling():
+        pre_max_size = torch.sym_min(pre_max_size, scores.size(0))  # Or the graph would need that many boxes.
     order = rank(scores)[:pre_max_size]
     return order[nms_rotated(_centred(boxes[order]), scores[order], thresh)[1][:post_max_size]]
 

@@ -78,9 +78,9 @@ class BaseMergeCell(nn.Module):
             return F.interpolate(x, (new_height, new_width), mode=self.upsample_mode)
         # Zeros on both sides make the map a whole number of windows.
         rows, columns = -height % new_height, -width % new_width
-        if rows or columns:
+        if torch.jit.is_tracing() or rows or columns:
             x = F.pad(x, [columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2])
-        return F.max_pool2d(x, (x.size(2) // new_height, x.size(3) // new_width))
+        return F.max_pool2d(x, (int(x.size(2) // new_height), int(x.size(3) // new_width)))
 
     def forward(self, x1: Tensor, x2: Tensor, out_size: Sequence[int] | None = None) -> Tensor:
         """Merge (N, C, H, W) maps at `out_size`, which defaults to the size of the taller, then the wider."""
@@ -89,7 +89,9 @@ class BaseMergeCell(nn.Module):
         if out_size is None:
             is_first = x1.size(2) > x2.size(2) or (x1.size(2) == x2.size(2) and x1.size(3) > x2.size(3))
             out_size = (x1 if is_first else x2).shape[2:]
-        size = as_pair("out_size", out_size)
+        # The tracer's sizes are tensors, which stop following the input once they are integers.
+        is_traced = torch.jit.is_tracing() and isinstance(out_size, Sequence)
+        size = out_size if is_traced else as_pair("out_size", out_size)
         for side in size:
             check_range("out_size", side, 1, 1 << 24)
         merged = self._binary_op(

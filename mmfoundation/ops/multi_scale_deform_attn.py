@@ -13,7 +13,7 @@ from mmfoundation.ops import _onnx
 from mmfoundation.ops._bilinear import sample_padded
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import INTEGERS, accumulation_dtype, check_range, check_tensor
+from mmfoundation.ops._tensors import INTEGERS, accumulation_dtype, check_range, check_tensor, unflatten
 from mmfoundation.utils import deprecated_api_warning
 
 __all__ = [
@@ -202,16 +202,17 @@ class MultiScaleDeformableAttention(BaseModule):
             # Two projections read the queries, and each would make this copy.
             query, value = query.transpose(0, 1).contiguous(), value.transpose(0, 1)
 
-        values = self.value_proj(value).unflatten(-1, (self.num_heads, -1))
+        heads, levels, points = self.num_heads, self.num_levels, self.num_points
+        values = self.value_proj(value)
+        values = unflatten(values, -1, (heads, values.size(-1) // heads))
         if key_padding_mask is not None:
             values = values.masked_fill(key_padding_mask[..., None, None].bool(), 0)
         dtype = accumulation_dtype(values)
-        samples = self.num_heads, self.num_levels, self.num_points
-        offsets = self.sampling_offsets(query).unflatten(-1, (*samples, 2))
+        offsets = unflatten(self.sampling_offsets(query), -1, (heads, levels, points, 2))
         locations = self._locate(offsets, reference_points.to(dtype), spatial_shapes)
-        weights = self.attention_weights(query).unflatten(-1, (self.num_heads, -1)).softmax(-1, dtype)
+        weights = unflatten(self.attention_weights(query), -1, (heads, levels * points)).softmax(-1, dtype)
         attended = multi_scale_deformable_attention(
-            values, spatial_shapes, level_start_index, locations, weights.unflatten(-1, samples[1:])
+            values, spatial_shapes, level_start_index, locations, unflatten(weights, -1, (levels, points))
         )
 
         update = self.dropout(self.output_proj(attended))
@@ -227,7 +228,7 @@ class MultiScaleDeformableAttention(BaseModule):
             )
         anchors = reference_points[:, :, None, :, None]
         if shape[3] == 2:
-            return torch.addcdiv(anchors, offsets, spatial_shapes.flip(1)[:, None].to(anchors.dtype))
+            return (offsets / spatial_shapes.flip(1)[:, None].to(anchors.dtype)).add_(anchors)
         return torch.addcmul(anchors[..., :2], offsets, anchors[..., 2:], value=0.5 / self.num_points)
 
 

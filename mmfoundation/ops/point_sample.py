@@ -115,18 +115,22 @@ class SimpleRoIAlign(nn.Module):
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         check_tensor("features", features, ("N", "C", "H", "W"))
         check_tensor("rois", rois, ("R", 5), beside=features)
-        rois = rois.detach().to(accumulation_dtype(features), copy=True)
-        rois[:, 1:] *= self.spatial_scale
+        check_maps(features)
+        rois = rois.detach().to(accumulation_dtype(features))
+        # Nothing is written through a view here: the TorchScript exporter would leave that out of its graph.
+        xs, ys = rois[:, 1::2] * self.spatial_scale, rois[:, 2::2] * self.spatial_scale
+        if not self.aligned:
+            ys, xs = (
+                ends * ((side - 1) / side) + 0.5
+                for ends, side in zip((ys, xs), features.shape[2:], strict=True)
+            )
         fades = []
-        for ends, side, bins in zip(
-            (rois[:, 2::2], rois[:, 1::2]), features.shape[2:], self.output_size, strict=True
-        ):
-            if not self.aligned:
-                ends.mul_((side - 1) / max(side, 1)).add_(0.5)
+        for ends, side, bins in zip((ys, xs), features.shape[2:], self.output_size, strict=True):
             middles = torch.linspace(0.5 / bins, 1 - 0.5 / bins, bins, dtype=rois.dtype, device=rois.device)
             from_centre = (ends[:, :1].lerp(ends[:, 1:], middles) - side / 2).abs()
             fades.append(((side + 1) / 2 - from_centre).clamp(0, 1).nan_to_num(0))
         # Beyond the outermost pixel RoIAlign repeats its value, where these samples fade to zero.
+        rois = torch.cat([rois[:, :1], torch.stack([xs, ys], 2).flatten(1)], 1)
         pooled = roi_align(features, rois, self.output_size, 1, 1)
         return pooled.mul_(fades[0][:, None, :, None] * fades[1][:, None, None])
 
@@ -136,6 +140,8 @@ class SimpleRoIAlign(nn.Module):
 
 def _suits_kernels(input: Tensor, points: Tensor) -> bool:
     """They first copy the maps to channels-last, which pays for many channels at enough points."""
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():
+        return False  # The choice would tie the graph to these sizes.
     channels, height, width = input.shape[1:]
     pays = channels >= 8 and channels % 4 == 0 and 32 * points.size(1) * points.size(2) >= height * width
     return pays and (input.is_cpu or input.is_cuda) and not points.requires_grad

@@ -52,7 +52,7 @@ class DETR(BaseModule):
         features = self.projection(self.backbone(images))
         positions = self.positional_encoding(features)
         memory = self.encoder(features.flatten(2).permute(2, 0, 1), None, None, query_pos=positions)
-        queries = self.queries.weight[:, None].expand(-1, len(images), -1)
+        queries = self.queries.weight[:, None].expand(-1, images.size(0), -1)
         objects = self.decoder(
             torch.zeros_like(queries), memory, memory, query_pos=queries, key_pos=positions
         )

@@ -11,6 +11,7 @@ from unittest import mock
 import minidet
 import pytest
 import torch
+from deploy_testing import onnx_runner
 from minidet import __main__ as cli
 from minidet.tiling import cut_views, merge_views, plan_windows
 from minidet.weights import load_pretrained
@@ -43,6 +44,19 @@ def test_raw_outputs_match_transformers():
         expected = oracle(pixel_values=images)
         assert_close(model(images), (expected.logits, expected.pred_boxes), atol=1e-3, rtol=0)
     assert names == oracle.config.id2label
+
+
+@pytest.mark.hub
+def test_onnxruntime_agrees_on_another_batch(tmp_path):
+    cfg = Config.fromfile(PACKAGE / "configs/detr_r50.py")
+    model = MODELS.build(cfg.model).eval()
+    load_pretrained(model, cfg.hub_repo)
+    image = torch.from_numpy(imnormalize(imread(PHOTO)[::3, ::3], cfg.inference.mean, cfg.inference.std))
+    images = torch.stack([image, image.flip(0), image.flip(1)]).permute(0, 3, 1, 2).contiguous()
+    axes = dict(input_names=["images"], dynamic_axes={"images": {0: "batch"}})
+    torch.onnx.export(model, (images[:2],), tmp_path / "detr.onnx", dynamo=False, **axes)
+    with torch.inference_mode():
+        assert_close(onnx_runner(tmp_path / "detr.onnx")(images), model(images), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

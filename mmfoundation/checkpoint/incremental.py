@@ -73,7 +73,7 @@ class IncrementalWriter:
         return _WrittenTensor(map_leaves(self._store_part, tensor.__reduce_ex__(_PROTOCOL)))
 
     def save(self, obj: Any) -> None:
-        """Write the file's content, once. It may hold stand-ins, tensors and `NotYetLoadedTensor`s."""
+        """Write the file's content, once. It may hold stand-ins, tensors and any `NotYetLoadedTensor`."""
         pickled = io.BytesIO()
         _Pickler(pickled, self).dump(obj)
         for name, data in [

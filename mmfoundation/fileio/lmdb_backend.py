@@ -21,8 +21,8 @@ class LmdbBackend(BaseStorageBackend):
 
     Args:
         db_path: The database.
-        readonly, lock, readahead, **kwargs: Passed to `lmdb.open`. The defaults suit random reads of a
-            database that nobody is writing. Backends on one database share the first one's options.
+        readonly: Passed to `lmdb.open`, as are `lock`, `readahead` and `kwargs`. The defaults suit random
+            reads of a database that nobody is writing. Backends on one database share the first's options.
     """
 
     def __init__(

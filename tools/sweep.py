@@ -114,6 +114,19 @@ def _report(what: str, outcomes: dict[str, Outcome]) -> int:
     return failed
 
 
+def sweep(repo: Repo, configs: Sequence[str], results: Path, steps: bool = True, afresh: bool = False) -> int:
+    """Print how the configs fare, and return the number of failures."""
+    stem = results / f"{repo.name}-{repo.version}"
+    built = Journal(Path(f"{stem}-build.jsonl"), afresh).attempt(configs, _builder(repo))
+    failed = _report("configs load and build", built)
+    if steps and (chosen := _smallest_of_each_family(built)):
+        stepped = Journal(Path(f"{stem}-step.jsonl"), afresh).attempt(chosen, _stepper(repo))
+        failed += _report("families train and infer", stepped)
+    if failed:
+        print(f"Tracebacks are in {stem}-*.jsonl")
+    return failed
+
+
 def _refuse_download(url: str, map_location: object = None) -> None:
     raise ConnectionError(f"the sweep downloads nothing, but this config asks for {url}")
 
@@ -142,16 +155,9 @@ def main() -> int:
     if not configs:
         parser.error(f"no config of {repo.name} matches {' or '.join(options.patterns)}")
 
-    stem = options.results.resolve() / f"{repo.name}-{repo.version}"
-    os.chdir(repo.root)  # some configs name others by their path from there
-    built = Journal(Path(f"{stem}-build.jsonl"), options.afresh).attempt(configs, _builder(repo))
-    failed = _report("configs load and build", built)
-    if not options.no_steps and (chosen := _smallest_of_each_family(built)):
-        stepped = Journal(Path(f"{stem}-step.jsonl"), options.afresh).attempt(chosen, _stepper(repo))
-        failed += _report("families train and infer", stepped)
-    if failed:
-        print(f"Tracebacks are in {stem}-*.jsonl")
-    return 1 if failed else 0
+    results = options.results.resolve()
+    os.chdir(repo.root)  # some configs name files by their path from there
+    return 1 if sweep(repo, configs, results, not options.no_steps, options.afresh) else 0
 
 
 if __name__ == "__main__":

@@ -34,16 +34,19 @@ def _schedule(steps: int, rate: float) -> dict[str, Any]:
 
 def faster_rcnn(annotations: Path, steps: int) -> Config:
     cfg = Config.fromfile(mim_folder("mmdet") / "configs/faster_rcnn/faster_rcnn_r50_fpn_1x_coco.py")
-    prepare = [dict(type="RandomFlip", flip_ratio=0.0), dict(type="Normalize", **_COLOURS)]
+    prepare: list[dict[str, Any]] = [
+        dict(type="RandomFlip", flip_ratio=0.0),
+        dict(type="Normalize", **_COLOURS),
+    ]
     prepare += [dict(type="Pad", size_divisor=32), dict(type="DefaultFormatBundle")]
-    train = [
+    train: list[dict[str, Any]] = [
         dict(type="LoadAnnotations"),
         dict(type="Resize", img_scale=(128, 96)),
         *prepare,
         dict(type="Collect", keys=["img", "gt_bboxes", "gt_labels"]),
     ]
     view = [dict(type="Resize"), *prepare, dict(type="Collect", keys=["img"])]
-    test = [dict(type="MultiScaleFlipAug", img_scale=(128, 96), transforms=view)]
+    test: list[dict[str, Any]] = [dict(type="MultiScaleFlipAug", img_scale=(128, 96), transforms=view)]
     files = dict(ann_file=str(annotations), img_prefix=str(annotations.parent), classes=["person"])
     for part, pipeline in dict(train=train, val=test, test=test).items():
         cfg.data[part].update(files, pipeline=[dict(type="LoadImageFromFile"), *pipeline])

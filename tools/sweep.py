@@ -69,7 +69,7 @@ def _quietly() -> Iterator[None]:
 def _builder(repo: Repo) -> Callable[[str], Outcome]:
     sizes: dict[str, int] = {}
     # Random numbers would take most of the time. The steps do initialise their models.
-    fills = {
+    fills: dict[str, Any] = {
         name: lambda tensor, *_, **__: tensor
         for name in dir(torch.nn.init)
         if name[-2:-1].isalpha() and name.endswith("_")

@@ -54,7 +54,7 @@ class Detection(Mmcv1Repo):
         for part in dicts_in([cfg.model.get("train_cfg"), cfg.model.get("test_cfg")]):
             part.update({key: min(part[key], 32) for key in ("num", "max_per_img") if key in part})
 
-        model = self.build(cfg)
+        model: Any = self.build(cfg)
         model.init_weights()
         rfnext_init_model(model, cfg=cfg)
         with training(model):

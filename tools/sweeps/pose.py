@@ -43,7 +43,7 @@ class Pose(Mmcv1Repo):
 
     def _step_on_tensors(self, cfg: Any) -> None:
         inputs, targets = BATCHES[cfg.model.type](cfg)
-        model = self.build(cfg)
+        model: Any = self.build(cfg)
         optimizer = build_optimizers(model, cfg.optimizer)
         with training(model):
             model.train_step(inputs | targets, optimizer)["loss"].backward()

@@ -35,3 +35,11 @@ def test_xtcocotools_decodes_masks():
     masks = importlib.import_module("xtcocotools.mask")
     (square,) = masks.frPyObjects([[2, 2, 6, 2, 6, 6, 2, 6]], 8, 8)
     assert masks.area(square) == masks.decode(square)[2:6, 2:6].sum() == 16
+
+
+def test_the_mask_of_a_box_outside_the_image_is_empty():
+    from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
+
+    for box in ([-30.0, 2, -20, 8], [2.0, 40, 8, 50]):
+        pasted, _ = _do_paste_mask(torch.ones(1, 1, 4, 4), torch.tensor([box]), 16, 16)
+        assert not pasted.any()

@@ -145,6 +145,8 @@ class Fp16OptimizerHook(OptimizerHook):
             runner.logger.warning("No module has an fp16_enabled attribute, so the model stays in float32")
         if (device := next(runner.model.parameters()).device.type) != "cpu":
             self.loss_scaler = GradScaler(device, **self._scaler_arguments)
+        elif self.dtype == torch.float16:
+            runner.logger.warning("float16 is very slow on most CPUs; in a toolbox's config, set fp16=None")
         self.load_state_dict(runner, (runner.meta or {}).get("fp16", {}))  # Where mmcv keeps it.
 
     def state_dict(self, runner: BaseRunner) -> dict[str, Any]:

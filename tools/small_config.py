@@ -1,4 +1,4 @@
-"""Write a config with which mmdet 2 or mmpose 0 learns a few images by heart, from scratch, on a CPU.
+"""Write a config with which mmdet 2, mmpose 0 or mmrotate learns a few images by heart, from scratch.
 
 build/mmcv1/bin/python tools/small_config.py mmdet person_keypoints.json small.py
 """
@@ -85,12 +85,38 @@ def top_down(annotations: Path, steps: int) -> Config:
     return cfg
 
 
-RECIPES = {"mmdet": faster_rcnn, "mmpose": top_down}
+def oriented_rcnn(tiles: Path, steps: int) -> Config:
+    cfg = Config.fromfile(
+        mim_folder("mmrotate") / "configs/oriented_rcnn/oriented_rcnn_r50_fpn_1x_dota_le90.py"
+    )
+    for part in ("train", "val", "test"):
+        cfg.data[part].update(ann_file=str(tiles), img_prefix=str(tiles))
+        for step in cfg.data[part].pipeline:
+            if "img_scale" in step:
+                step.img_scale = 128, 128
+
+    model = cfg.model
+    model.backbone.update(depth=18, base_channels=16, frozen_stages=-1, norm_eval=False, init_cfg=None)
+    model.neck.update(in_channels=[16, 32, 64, 128], out_channels=32)
+    model.rpn_head.update(in_channels=32, feat_channels=32)
+    model.roi_head.bbox_roi_extractor.out_channels = 32
+    model.roi_head.bbox_head.update(in_channels=32, fc_out_channels=128)
+    model.train_cfg.rpn_proposal.max_per_img = model.test_cfg.rpn.max_per_img = 100
+    model.train_cfg.rcnn.sampler.num = 64
+    cfg.merge_from_dict(_schedule(steps, 3e-3) | {"runner.max_epochs": steps, "evaluation.nproc": 1})
+    return cfg
+
+
+RECIPES = {"mmdet": faster_rcnn, "mmpose": top_down, "mmrotate": oriented_rcnn}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("repo", choices=RECIPES)
-    parser.add_argument("annotations", type=Path, help="COCO keypoints of people, beside their images")
+    parser.add_argument(
+        "annotations",
+        type=Path,
+        help="COCO keypoints of people beside their images, or a folder of DOTA tiles",
+    )
     parser.add_argument("config", help="the file to write")
     parser.add_argument("--steps", type=int, default=100)
     options = parser.parse_args()

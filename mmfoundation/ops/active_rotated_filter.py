@@ -28,9 +28,9 @@ def active_rotated_filter(input: Tensor, indices: Tensor) -> Tensor:
     places, sources = indices.flatten(0, 2).T.sort(dim=1, stable=True)
     if indices.is_cpu and not torch.compiler.is_compiling():
         _check_places(places)
-    starts = torch.arange(channels, device=input.device)[:, None] * entries
-    rotated = input.flatten(1).index_select(1, (starts + sources[:, None]).flatten())
-    return rotated.view(filters * rotations, channels * orientations, height, width)
+    shape = filters, rotations, channels, entries
+    rotated = input.flatten(2)[:, None].expand(shape).gather(3, sources[:, None].expand(shape))
+    return rotated.reshape(filters * rotations, channels * orientations, height, width)
 
 
 def _check_places(places: Tensor) -> None:

@@ -13,6 +13,7 @@ _REPOS = {
     ("mmcls", 0): "sweeps.mmcv1:Classification",
     ("mmdet", 2): "sweeps.detection:Detection",
     ("mmpose", 0): "sweeps.pose:Pose",
+    ("mmrotate", 0): "sweeps.rotated:RotatedDetection",
     ("mmseg", 0): "sweeps.mmcv1:Segmentation",
 }
 

@@ -11,14 +11,9 @@ from mmfoundation.cli.workloads import Maker, Workload, size_in_bytes, timed_cal
 __all__ = ["WORKLOADS"]
 
 
-def _with_gather(sources: Tensor, filters: Tensor) -> Tensor:
-    shape = 32, 8, 256, 9
-    return (
-        filters.view(32, 1, 256, 9)
-        .expand(shape)
-        .gather(3, sources[:, None].expand(shape))
-        .view(256, 256, 3, 3)
-    )
+def _with_index_select(sources: Tensor, filters: Tensor) -> Tensor:
+    starts = 9 * torch.arange(256, device=filters.device)[:, None]
+    return filters.flatten(1).index_select(1, (starts + sources[:, None]).flatten()).view(256, 256, 3, 3)
 
 
 def _active_rotated_filter(train: bool) -> Workload:
@@ -26,7 +21,7 @@ def _active_rotated_filter(train: bool) -> Workload:
     indices = (sources.argsort() + 1).T.reshape(1, 3, 3, 8).int()
     return Workload(
         timed_call(lambda x: ops.active_rotated_filter(x, indices), filters, train=train),
-        {"gather": timed_call(partial(_with_gather, sources), filters, train=train)},
+        {"index_select": timed_call(partial(_with_index_select, sources), filters, train=train)},
         traffic=(1 + train) * 9 * size_in_bytes(filters),
     )
 

@@ -17,6 +17,7 @@ _BEST_DEVICE = "'cuda' if torch.cuda.is_available() else 'cpu'"
 
 _ALIASES = "numpy has dropped np.int, np.float and np.int0"
 _INSISTS_ON_CUDA = "it insists on CUDA where there is none"
+_LOST_HEAD = "its G-RepPoints config names a head that it lacks"
 
 REPAIRS = [
     Repair(_ALIASES, _EVERYWHERE, r"\bnp\.(int|float)\b", r"\1"),
@@ -71,6 +72,26 @@ REPAIRS = [
         "",
     ),
     Repair(
+        _LOST_HEAD,
+        "mmrotate.models.dense_heads",
+        r"(?s)\A(?!.*KLDRepPointsHead).*^from \.rotated_reppoints_head import RotatedRepPointsHead$",
+        r"\g<0>; from ..builder import ROTATED_HEADS; "
+        "ROTATED_HEADS.register_module('KLDRepPointsHead', module=RotatedRepPointsHead)",
+    ),
+    Repair(  # The assigner in that config wants to know how many of the points lie in each level.
+        _LOST_HEAD,
+        "mmrotate.models.dense_heads.rotated_reppoints_head",
+        r"^( +num_level_proposals = )(?=\[)",
+        r"\1self._level_sizes = ",
+    ),
+    Repair(
+        _LOST_HEAD,
+        "mmrotate.models.dense_heads.rotated_reppoints_head",
+        r"(assigner\.assign\(proposals, )gt_bboxes, overlaps,",
+        r"\1*(([int(level.sum()) for level in inside_flags.split(self._level_sizes)], gt_bboxes) "
+        "if type(assigner).__name__ == 'ATSSKldAssigner' else (gt_bboxes, overlaps)),",
+    ),
+    Repair(
         "its copy of mmcv's loader needs mmcv's files and an old torch.load",
         "mmcv_custom.checkpoint",
         r"= (?:_load_checkpoint|torch\.load)\(",
@@ -95,6 +116,25 @@ REPAIRS = [
         _LAUNCHING,
         r"device_ids=(\[torch\.cuda\.current_device\(\)\]),",
         r"device_ids=\1 if torch.cuda.is_available() else None,",
+    ),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmrotate.models.dense_heads.*",
+        r"(grid_priors\(\s*featmap_sizes, )device\)",  # in the place of the dtype
+        r"\1device=device)",
+    ),
+    Repair(_INSISTS_ON_CUDA, "mmrotate.models.losses.convex_giou_loss", r"\.cuda\(\)", ""),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmrotate.core.bbox.utils.gmm",
+        r"\.cuda\(\)",
+        ".to(device=getattr(self.mu_init, 'device', None))",
+    ),
+    Repair(
+        _INSISTS_ON_CUDA,
+        "mmrotate.core.bbox.samplers.rotate_random_sampler",
+        r", device=torch\.cuda\.current_device\(\)",
+        "",
     ),
     Repair(
         _INSISTS_ON_CUDA, _DISTRIBUTING, r"assert device in \['cuda',", "assert device in ['cpu', 'cuda',"

@@ -1,4 +1,4 @@
-"""The ops in terms of standard ONNX operators. Each function takes the arguments of its `Op`.
+"""The ops in terms of standard ONNX operators. Each takes the arguments of its `Op`.
 
 Sizes may be symbolic here, so nothing branches on one, or passes it to `len`, `int` or `range`.
 """
@@ -13,9 +13,16 @@ from torch.nn import functional as F
 from mmfoundation.ops._onnx_graph import as_size, node, unknown_size
 from mmfoundation.ops._tensors import LONGEST_SIDE, accumulation_dtype
 
-__all__ = ["carafe", "corner_pool", "deform_attn", "deform_conv", "nms", "roi_align"]
+__all__ = ["carafe", "corner_pool", "deform_attn", "deform_conv", "nms", "rank", "roi_align"]
 
 _OUTSIDE = -4.0  # As a pixel's position, or as a share of a map's side.
+
+
+def rank(scores: Tensor) -> Tensor:
+    """The sort becomes TopK, which keeps equal scores in their order. NaN must follow even -inf."""
+    scores = scores.to(accumulation_dtype(scores))
+    lowest = scores.masked_fill(scores == -torch.inf, torch.finfo(torch.float32).min)
+    return lowest.masked_fill(scores.isnan(), -torch.inf).sort(descending=True).indices
 
 
 def nms(
@@ -30,9 +37,7 @@ def nms(
     if iou_threshold < 0:
         raise NotImplementedError("nms cannot be exported to ONNX with a negative iou_threshold")
     wide_scores = scores.to(accumulation_dtype(scores))
-    # The sort becomes TopK, which keeps equal scores in their order. NaN must follow even -inf.
-    lowest = wide_scores.masked_fill(wide_scores == -torch.inf, torch.finfo(torch.float32).min)
-    order = lowest.masked_fill(wide_scores.isnan(), -torch.inf).sort(descending=True).indices
+    order = rank(wide_scores)
     ranks = _indices(order.size(0), boxes)
 
     # ONNX would turn an inverted box round. An empty one overlaps nothing.

@@ -7,7 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-__all__ = ["as_size", "node", "translate", "unknown_size"]
+__all__ = ["as_size", "is_recording", "node", "translate", "unknown_size"]
+
+
+def is_recording() -> bool:
+    """Whether either exporter is at work. An eager call does not load `torch.onnx` to find out."""
+    return (torch.compiler.is_compiling() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
 
 
 def translate(op: Any, args: Sequence[Any]) -> Any:

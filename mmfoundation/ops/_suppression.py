@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from mmfoundation.ops import _onnx
+from mmfoundation.ops._onnx_graph import is_recording
 from mmfoundation.ops._tensors import FLOATS, INTEGERS, check_range, check_tensor
 
 __all__ = ["MOST_BOXES", "check_candidates", "groups", "label_keys", "rank", "with_scores"]
@@ -39,6 +41,8 @@ def with_scores(boxes: Tensor, scores: Tensor) -> Tensor:
 
 def rank(scores: Tensor) -> Tensor:
     """Indices by falling score. Ties keep their order, and NaN comes last."""
+    if is_recording():
+        return _onnx.rank(scores)
     return (-scores).sort(stable=True).indices  # torch sorts NaN last only when ascending.
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from mmfoundation.ops._onnx_graph import is_recording
 from mmfoundation.ops._tensors import INTEGERS, check_tensor
 
 __all__ = ["active_rotated_filter"]
@@ -25,7 +26,9 @@ def active_rotated_filter(input: Tensor, indices: Tensor) -> Tensor:
     check_tensor("indices", indices, (*input.shape[2:], "rotations"), dtypes=INTEGERS, beside=input)
     filters, channels, orientations, height, width = input.shape
     rotations, entries = indices.size(3), orientations * height * width
-    places, sources = indices.flatten(0, 2).T.sort(dim=1, stable=True)
+    moves = indices.flatten(0, 2).T
+    # Neither ONNX exporter knows `stable`, though ONNX's sort is.
+    places, sources = moves.sort(dim=1) if is_recording() else moves.sort(dim=1, stable=True)
     if indices.is_cpu and not torch.compiler.is_compiling():
         _check_places(places)
     shape = filters, rotations, channels, entries

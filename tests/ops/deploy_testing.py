@@ -165,6 +165,8 @@ BUILT_ON_OTHERS = {
     "SAConv2d": layer(ops.SAConv2d, 8, 4, 3, padding=1, on=maps),
     "SyncBatchNorm": layer(ops.SyncBatchNorm, 8, on=maps),
     "GlobalPoolingCell": layer(merge_cells.GlobalPoolingCell, 8, 8, on=two_levels),
+    "active_rotated_filter": calling(ops.active_rotated_filter, on=filters),
+    "batched_nms-sorting": calling(lambda *inputs: ops.batched_nms(*inputs, inputs[1], None), on=detections),
 }
 UNTRANSLATED = {
     "soft_nms": calling(ops.soft_nms, on=detections),
@@ -184,7 +186,6 @@ UNTRANSLATED = {
     "rotated_feature_align": calling(
         ops.rotated_feature_align, 0.5, 5, on=lambda n: [*maps(n), 20 * torch.rand(n, n + 4, n + 6, 5)]
     ),
-    "active_rotated_filter": calling(ops.active_rotated_filter, on=filters),
     "chamfer_distance": calling(ops.chamfer_distance, on=lambda n: [torch.rand(n, n + k, 2) for k in (2, 4)]),
 }
 

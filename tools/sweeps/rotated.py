@@ -9,7 +9,6 @@ from mmdet.datasets import build_dataloader
 from mmrotate.apis import train_detector
 from mmrotate.datasets import build_dataset
 from mmrotate.models import build_detector
-from torch import nn
 
 from sweeps.aerial import SIDE, write_tiles
 from sweeps.mmcv1 import Mmcv1Repo, run_once
@@ -17,7 +16,7 @@ from sweeps.repo import dicts_in, training
 
 
 class RotatedDetection(Mmcv1Repo):
-    def build(self, cfg: Any) -> nn.Module:
+    def build(self, cfg: Any) -> Any:
         return build_detector(cfg.model)
 
     def family(self, config: str, cfg: Any) -> str | None:

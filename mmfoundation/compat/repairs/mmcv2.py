@@ -67,6 +67,24 @@ REPAIRS = [
         r"\g<0> if get_device() != 'cpu' else None",
     ),
     Repair(
+        _INSISTS_ON_CUDA,  # torch's SyncBatchNorm has no CPU version.
+        "mmengine.runner.runner",
+        r"sync_bn = self\.cfg\.get\('sync_bn', None\)$",
+        r"\g<0>; model = revert_sync_batchnorm(model) if get_device() == 'cpu' else model",
+    ),
+    Repair(
+        "it asks every head for its loss_cls, which SSD's lacks",
+        "mmdet.models.dense_heads.base_dense_head",
+        r"getattr\(self\.loss_cls, ",
+        "getattr(getattr(self, 'loss_cls', None), ",
+    ),
+    Repair(
+        "numpy no longer takes an array of one element for a number",
+        "mmpose.visualization.opencv_backend_visualizer",
+        r"\bint\(radius\)",
+        "int(np.squeeze(radius))",
+    ),
+    Repair(
         "np.array(copy=False) now refuses to copy",
         "mmpose.visualization.*",
         r"np\.array\((.+), copy=False\)",

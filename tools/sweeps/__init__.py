@@ -12,8 +12,10 @@ __all__ = ["Repo", "find_repo"]
 _REPOS = {
     ("mmcls", 0): "sweeps.mmcv1:Classification",
     ("mmdet", 2): "sweeps.detection:Detection",
+    ("mmdet", 3): "sweeps.mmcv2:Detection",
     ("mmpose", 0): "sweeps.pose:Pose",
     ("mmrotate", 0): "sweeps.rotated:RotatedDetection",
+    ("mmpose", 1): "sweeps.mmcv2:Pose",
     ("mmseg", 0): "sweeps.mmcv1:Segmentation",
 }
 

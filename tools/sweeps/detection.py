@@ -14,7 +14,7 @@ from torch import nn
 
 from sweeps.figures import write_figures
 from sweeps.mmcv1 import Mmcv1Repo, run_once
-from sweeps.repo import dicts_in, drop_weights, training
+from sweeps.repo import dicts_in, drop_weights, smaller_size, training
 
 #: Augmentations that are calls into other packages, and not part of any model.
 _LEFT_OUT = ("Albu", "InstaBoost")
@@ -89,16 +89,7 @@ def _on_figures(data: Any, annotations: Path) -> dict[str, Any]:
 def _shrunk(pipeline: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for transform in dicts_in(pipeline):
         for key in {"img_scale", "crop_size", "size"}.intersection(transform):
-            transform[key] = _smaller(transform[key])
+            transform[key] = smaller_size(transform[key])
         if transform.get("type") == "LoadPanopticAnnotations":  # it needs panopticapi, which is not on PyPI
             transform.update(type="LoadAnnotations", with_mask=True, with_seg=True)
     return [transform for transform in pipeline if transform["type"] not in _LEFT_OUT]
-
-
-def _smaller(size: Any) -> Any:
-    """A multiple of 128, which every pyramid takes. SSD's layers fit no size but its own."""
-    if isinstance(size, list | tuple):
-        return type(size)(map(_smaller, size))
-    if size == 511:  # An hourglass would come down to one pixel, and its batch norms blow the gradients up.
-        return 255
-    return 128 * max(1, round(size / 640)) if isinstance(size, int) and size > 320 else size

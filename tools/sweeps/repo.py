@@ -70,3 +70,12 @@ def training(model: nn.Module) -> Iterator[None]:
         raise ArithmeticError("the step left weights that are not finite")
     if all(map(torch.equal, before, model.parameters())):
         raise ArithmeticError("the step changed no weight")
+
+
+def smaller_size(size: Any) -> Any:
+    """A multiple of 128, which every pyramid takes. SSD's layers fit no size but its own."""
+    if isinstance(size, list | tuple):
+        return type(size)(map(smaller_size, size))
+    if size == 511:  # An hourglass would come down to one pixel, and its batch norms blow the gradients up.
+        return 255
+    return 128 * max(1, round(size / 640)) if isinstance(size, int) and size > 320 else size

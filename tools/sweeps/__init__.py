@@ -14,8 +14,8 @@ _REPOS = {
     ("mmdet", 2): "sweeps.detection:Detection",
     ("mmdet", 3): "sweeps.mmcv2:Detection",
     ("mmpose", 0): "sweeps.pose:Pose",
-    ("mmrotate", 0): "sweeps.rotated:RotatedDetection",
     ("mmpose", 1): "sweeps.mmcv2:Pose",
+    ("mmrotate", 0): "sweeps.rotated:RotatedDetection",
     ("mmseg", 0): "sweeps.mmcv1:Segmentation",
 }
 

@@ -304,8 +304,10 @@ MMF_INLINE V contains(const Polygon<N, V>& polygon, const Point<V>& point) {
     const Point<V> p = polygon.origin - point + polygon.corners[i];
     const Point<V> q = polygon.origin - point + polygon.corners[(i + 1) % N];
     const V turn = cross(p, q);
-    windings += (p.y <= 0) & (q.y > 0) & (turn > 0) ? one : (q.y <= 0) & (p.y > 0) & (turn < 0) ? -one : V{};
-    off_outline = (turn == 0) & (dot(p, q) <= 0) ? V{} : off_outline;
+    const auto up = (p.y <= 0) & (q.y > 0) & (turn > 0), down = (q.y <= 0) & (p.y > 0) & (turn < 0);
+    const auto on_edge = (turn == 0) & (dot(p, q) <= 0);
+    windings += up ? one : down ? -one : V{};
+    off_outline = on_edge ? V{} : off_outline;
   }
   return windings != 0 ? off_outline : V{};
 }

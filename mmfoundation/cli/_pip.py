@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from importlib.util import find_spec
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ __all__ = ["pip", "would_install"]
 
 def pip(*args: str | Path) -> None:
     """Run pip, which shows its own progress and errors."""
-    if not find_spec("pip"):
+    if not any(distributions(name="pip")):  # Looking for the module would turn off setuptools' distutils.
         raise ImportError(f"this needs pip; add it with: {sys.executable} -m ensurepip")
     if subprocess.run([sys.executable, "-m", "pip", *args]).returncode:
         raise OSError(f"pip {args[0]} failed, for the reason above")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,8 @@ class Recovery:
     def __init__(self, runner: BaseRunner) -> None:
         self.cursors: list[Cursor] = []
         self.termination = Termination()
-        self._runner = runner
+        # In a cycle, loaders would be left to the collector, under which each worker takes seconds to stop.
+        self._runner: BaseRunner = weakref.proxy(runner)
         self._before_fetch: dict[str, Any] | None = None
         self._paused_states: list[dict[str, Any]] | None = None
         self._waiting_state: dict[str, Any] = {}

@@ -38,8 +38,9 @@ def write(tmp_path, monkeypatch):
         path.write_text(header + textwrap.dedent(source))
         importlib.invalidate_caches()
 
+    before = set(sys.modules)
     yield write
-    for name in [name for name in sys.modules if name.startswith("toy")]:
+    for name in [name for name in sys.modules.keys() - before if name.startswith("toy")]:
         del sys.modules[name]
 
 

@@ -1,6 +1,7 @@
 """An interrupted run ends with the same bits as an unbroken one."""
 
 import itertools
+import multiprocessing
 import signal
 from pathlib import Path
 
@@ -187,6 +188,12 @@ def test_the_runner_trains_as_a_plain_loop_does(options):
     runner.run([loader], [("train", 1)])
     assert_same_bits(model.state_dict(), plain.state_dict())
     assert attributes.items() <= vars(loader).items()
+
+
+def test_persistent_workers_end_with_their_runner(tmp_path):
+    before = set(multiprocessing.active_children())
+    train(tmp_path, EPOCHS, loader=dict(num_workers=2, persistent_workers=True))
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_batches_that_are_passed_over_are_not_loaded(tmp_path):

@@ -4,6 +4,8 @@ A 3D box is the x, y and z of its centre, its sides along them, and an angle abo
 A BEV box is x1, y1, x2, y2 and an angle by which that rectangle is turned about its centre.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -76,9 +78,10 @@ def nms_bev(
     """
     boxes = as_rows("boxes", boxes, 5)
     check_candidates(boxes, scores, None, thresh)
-    if pre_max_size is not None and torch.compiler.is_compiling():
-        pre_max_size = torch.sym_min(pre_max_size, scores.size(0))  # Or the graph would need that many boxes.
-    order = rank(scores)[:pre_max_size]
+    count: Any = pre_max_size
+    if count is not None and torch.compiler.is_compiling():
+        count = torch.sym_min(count, scores.size(0))  # Or the graph would need that many boxes.
+    order = rank(scores)[:count]
     return order[nms_rotated(_centred(boxes[order]), scores[order], thresh)[1][:post_max_size]]
 
 

@@ -18,7 +18,7 @@ from torchvision.ops import box_convert, box_iou
 
 from mmfoundation import imread
 
-STEPS = 40
+STEPS = 100  # After 40, the score is anywhere from 0.2 to 0.6, by the order of the sums.
 
 
 class Run:
@@ -67,7 +67,7 @@ def poser(tmp_path_factory):
 def test_it_learns_and_the_test_script_agrees_and_draws(name, request):
     run = request.getfixturevalue(name)
     score = run.log("whole")[-1][run.metric]
-    assert score > 0.2  # These few steps give about 0.55. tools/small_rtm_config.py has the full runs.
+    assert score > 0.6
     run.call("test", "tested", run.weights, "--show-dir", run.folder / "tested/shown")
     (file,) = (run.folder / "tested").glob("*/*.json")
     assert json.loads(file.read_text())[run.metric] == score

@@ -89,8 +89,9 @@ class Recovery:
         batch = None
         try:
             batch = next(cursor)
-        except RuntimeError:
-            if not self.termination.requested:  # If it is, the signal has killed the workers.
+        except Exception as error:
+            # Workers that the signal has killed show as many errors, from a broken pipe to an end of file.
+            if isinstance(error, StopIteration) or not self.termination.requested:
                 raise
         self._before_fetch = before
         self.termination.arm()

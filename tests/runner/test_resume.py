@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
 from toy_job import QUIET, Net, Noisy, Signal, assert_same_bits, make_loader, make_runner, train
 
 from mmfoundation.checkpoint import save_checkpoint
@@ -154,6 +154,21 @@ def test_sigterm_does_not_wait_for_an_evaluation(tmp_path):
     with pytest.raises(SystemExit):
         train(tmp_path, EPOCHS, hooks=[EvalHook(make_loader(), test_fn=evaluate)])
     assert_same_bits(train(tmp_path, EPOCHS, tmp_path / "iter_4.pth"), train(tmp_path, EPOCHS))
+
+
+@pytest.mark.parametrize("error", [RuntimeError, ConnectionResetError, EOFError])
+def test_sigterm_saves_however_it_breaks_the_loader(tmp_path, error):
+    batches = itertools.count()
+
+    def collate(samples):
+        if next(batches) == 2:
+            signal.raise_signal(signal.SIGTERM)
+            raise error
+        return default_collate(samples)
+
+    with pytest.raises(SystemExit):
+        train(tmp_path, ITERS, loader=dict(collate_fn=collate))
+    assert_same_bits(train(tmp_path, ITERS, tmp_path / "iter_2.pth"), train(tmp_path, ITERS))
 
 
 def test_the_programs_own_handler_is_called_after_saving(tmp_path):

@@ -7,6 +7,9 @@ tools/setup.sh test
 [ $# -eq 0 ] || exec .venv/bin/python -m pytest "$@"
 
 PYTHONPATH=.:tests/simt .venv/bin/python -c 'import simt_build; simt_build.build()'
+if [ "$(uname)" = Linux ]; then # In the time that the tests leave idle. sanitize.sh waits, and reports any error.
+  PYTHONPATH=.:tests/simt nice -n 19 .venv/bin/python -c 'import simt_build; simt_build.build(True)' &>/dev/null &
+fi
 export OMP_WAIT_POLICY=passive # The workers share the cores, so idle threads must not spin.
 .venv/bin/python -m pytest -q -n auto --maxprocesses 8
 for tests in tests/downstream/mmcv*; do

@@ -69,6 +69,13 @@ def test_ffn():
     assert_close(ffn(x), update)
 
 
+@pytest.mark.parametrize("absent", [None, "activate.weight"], ids=["mmcv1", "mmcv2"])
+def test_ffn_loads_a_learned_activation_from_either_generation(absent):
+    trained, fresh = (FFN(4, 8, act_cfg=dict(type="PReLU", init=slope)) for slope in (0.75, 0.25))
+    fresh.load_state_dict({key: value for key, value in trained.state_dict().items() if key != absent})
+    assert fresh.activate.weight.item() == 0.75
+
+
 @pytest.mark.parametrize("batch_first", [False, True])
 @pytest.mark.parametrize("order", [POST_NORM, PRE_NORM])
 def test_a_stack_equals_torchs_decoder(order, batch_first):

@@ -74,7 +74,7 @@ class DefaultOptimizerConstructor:
                 if self.base_wd is not None:
                     group["weight_decay"] = self.base_wd * decay_mult
             params.append(group)
-        for name, child in module.named_children():
+        for name, child in nn.Module.named_children(module):  # Saved states go by this order, so no override.
             child_prefix = f"{prefix}.{name}" if prefix else name
             self.add_params(params, child, prefix=child_prefix, is_dcn_module=_is_deformable(module))
 

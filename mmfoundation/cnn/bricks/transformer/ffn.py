@@ -1,5 +1,6 @@
 """The feed-forward network of a transformer layer."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -73,3 +74,14 @@ class FFN(BaseModule):
         """Transform each token. `identity` defaults to `x`."""
         update = self.dropout_layer(self.gamma2(self.layers(x)))
         return (x if identity is None else identity) + update if self.add_identity else update
+
+    # mmcv 1 has the activation both as `activate` and in `layers`, and mmcv 2 only there.
+    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
+        """Without `activate`, or mmengine would put a learned activation into two parameter groups."""
+        return ((name, child) for name, child in super().named_children() if name != "activate")
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+        for name in self.activate.state_dict():
+            if (key := f"{prefix}layers.0.1.{name}") in state_dict:
+                state_dict.setdefault(f"{prefix}activate.{name}", state_dict[key])
+        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -11,6 +11,9 @@ __all__ = ["REPAIRS"]
 _PACKAGES = "mmengine.utils.package_utils"
 _NO_PKG_RESOURCES = "setuptools has dropped pkg_resources"
 _INSISTS_ON_CUDA = "it insists on CUDA where there is none"
+_TRANSFORMERS_5 = "it was written for transformers 4"
+_MASKS = "from mmfoundation.compat.bridge import bert; "
+_BERT, _FUSION = "mmdet.models.language_models.bert", "mmdet.models.utils.vlfuse_helper"
 
 REPAIRS = [
     Repair(
@@ -18,6 +21,12 @@ REPAIRS = [
         "mmengine.runner.checkpoint",
         r"checkpoint = torch\.load\(",
         "from mmfoundation.compat.bridge.checkpoints import load_safely; checkpoint = load_safely(",
+    ),
+    Repair(
+        "torch.hub runs the code in a checkpoint that it fetches",
+        "mmengine.runner.checkpoint",
+        r"checkpoint = load_url\(",
+        "from mmfoundation.compat.bridge.checkpoints import fetch_safely; checkpoint = fetch_safely(",
     ),
     Repair(
         _NO_PKG_RESOURCES,
@@ -77,6 +86,47 @@ REPAIRS = [
         "mmdet.models.dense_heads.base_dense_head",
         r"getattr\(self\.loss_cls, ",
         "getattr(getattr(self, 'loss_cls', None), ",
+    ),
+    Repair(_TRANSFORMERS_5, _BERT, r"\.batch_encode_plus\(", "("),
+    Repair(
+        _TRANSFORMERS_5,
+        _BERT,
+        r"(outputs = self\.model\(\n.*\n +attention_mask=)mask,",
+        _MASKS + r"\1bert.mask_for_bert(mask, self.model.dtype),",
+    ),
+    Repair(
+        _TRANSFORMERS_5, _FUSION, r"modeling_utils(?= import apply_chunking_to_forward$)", "pytorch_utils"
+    ),
+    Repair(
+        _TRANSFORMERS_5,
+        _FUSION,
+        r"(\w+ = )self\.get_extended_attention_mask\(\n.*\)",
+        _MASKS + r"\1bert.additive_mask(attention_mask, self.dtype)",
+    ),
+    Repair(
+        _TRANSFORMERS_5,  # The parent class now passes keywords that mmdet's attention lacks.
+        _FUSION,
+        r"self\.attention\(\s+(\w+),\s+(\w+),[^)]+\)",
+        r"(self.attention.output(self.attention.self(\1, \2)[0], \1),)",
+    ),
+    Repair(
+        "its multimodal models cannot be imported beside transformers 5, and take all the others with them",
+        "mmpretrain.models.multimodal",
+        r"^if WITH_MULTIMODAL:",
+        "if WITH_MULTIMODAL and "
+        "hasattr(__import__('transformers').modeling_utils, 'apply_chunking_to_forward'):",
+    ),
+    Repair(
+        "it does not say which transformers its multimodal models need",
+        "mmpretrain.utils.dependency",
+        r"extra multi-modal dependencies, please ",
+        "extra multi-modal dependencies and transformers 4, please ",
+    ),
+    Repair(
+        "its configs of YOLOX-Pose give the label names, which now come from the codec",
+        "mmpose.datasets.transforms.formatting",
+        r"pack_transformed=False\):",
+        "pack_transformed=False, extra_mapping_labels=None):",
     ),
     Repair(
         "numpy no longer takes an array of one element for a number",

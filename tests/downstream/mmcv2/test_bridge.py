@@ -4,6 +4,9 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import mmcv
 import mmengine
@@ -110,17 +113,31 @@ def test_a_storage_backend_that_mmengine_has():
     assert mmcv.imread("A", "grayscale", backend_args=dict(backend="album")).tolist() == [[ord("A")]]
 
 
-def test_mmengine_reads_its_checkpoints_and_no_code(tmp_path):
+@pytest.fixture(params=["file", "web"])
+def place(request, tmp_path, monkeypatch):
+    """How the name of a file in `tmp_path` starts."""
+    if request.param == "file":
+        yield tmp_path
+        return
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_mmengine_reads_its_checkpoints_and_no_code(place, tmp_path):
     hub = mmengine.MessageHub("saved")
     for loss in (1.0, 3.0):
         hub.update_scalar("loss", loss)
     torch.save(dict(message_hub=hub.state_dict(), meta=dict(sigmas=np.ones(2))), tmp_path / "own.pth")
-    checkpoint = CheckpointLoader.load_checkpoint(str(tmp_path / "own.pth"))
+    checkpoint = CheckpointLoader.load_checkpoint(f"{place}/own.pth")
     assert checkpoint["message_hub"]["log_scalars"]["loss"].statistics("mean") == 2
 
     torch.save(dict(meta=os.getcwd), tmp_path / "code.pth")
     with pytest.raises(pickle.UnpicklingError, match="could run code"):
-        CheckpointLoader.load_checkpoint(str(tmp_path / "code.pth"))
+        CheckpointLoader.load_checkpoint(f"{place}/code.pth")
 
 
 def test_mmengine_knows_that_the_ops_are_there():
@@ -128,6 +145,17 @@ def test_mmengine_knows_that_the_ops_are_there():
     cfg = dict(optimizer=dict(type="SGD", lr=1), paramwise_cfg=dict(dcn_offset_lr_mult=0.25))
     groups = mmengine.optim.build_optim_wrapper(layer, cfg).optimizer.param_groups
     assert [group["lr"] for group in groups] == [1, 0.25, 0.25]
+
+
+def test_dab_detrs_learned_activation_is_optimized_once_and_loads_from_mmcv_2s_keys():
+    ffn = transformer.FFN(2, 3, act_cfg=dict(type="PReLU"))
+    cfg = dict(optimizer=dict(type="SGD", lr=1), paramwise_cfg=dict(bias_lr_mult=2))
+    groups = mmengine.optim.build_optim_wrapper(ffn, cfg).optimizer.param_groups
+    assert [group["params"][0].shape for group in groups] == [(3, 2), (3,), (1,), (2, 3), (2,)]
+
+    weights = {f"layers.{key}": torch.ones_like(value) for key, value in ffn.layers.state_dict().items()}
+    mmengine.runner.load_state_dict(ffn, weights, strict=True)
+    assert ffn.activate.weight.item() == 1
 
 
 CHECKS = """

@@ -44,6 +44,22 @@ class Run:
         with mock.patch("sys.argv", self.command(*args)), mock.patch.dict("os.environ"):
             runpy.run_path(sys.argv[0], run_name="__main__")
 
+    def resume_under_torchrun(self, work_dir, processes):
+        resume = ["--resume", self.folder / f"whole/epoch_{STEPS - 2}.pth", "--launcher", "pytorch"]
+        launcher = [
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            f"--nproc-per-node={processes}",
+        ]
+        subprocess.run([*launcher, *self.command("train", work_dir, *resume)], check=True, timeout=900)
+
+    def tested_score(self, work_dir, *args):
+        self.call("test", work_dir, *args)
+        (file,) = (self.folder / work_dir).glob("*/*.json")
+        return json.loads(file.read_text())[self.metric]
+
     def log(self, work_dir):
         (file,) = (self.folder / work_dir).glob("*/vis_data/scalars.json")
         return [json.loads(line) for line in file.read_text().splitlines()]
@@ -68,21 +84,24 @@ def test_it_learns_and_the_test_script_agrees_and_draws(name, request):
     run = request.getfixturevalue(name)
     score = run.log("whole")[-1][run.metric]
     assert score > 0.6
-    run.call("test", "tested", run.weights, "--show-dir", run.folder / "tested/shown")
-    (file,) = (run.folder / "tested").glob("*/*.json")
-    assert json.loads(file.read_text())[run.metric] == score
+    assert run.tested_score("tested", run.weights, "--show-dir", run.folder / "tested/shown") == score
     assert any(imread(picture).std() > 10 for picture in (run.folder / "tested/shown").rglob("*.*g"))
 
 
 def test_resuming_under_torchrun_on_the_cpu(poser):
     """mmpose's script joins the process group before anything has imported mmcv."""
-    resume = ["--resume", poser.folder / f"whole/epoch_{STEPS - 2}.pth", "--launcher", "pytorch"]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    subprocess.run([*launcher, *poser.command("train", "resumed", *resume)], check=True, timeout=900)
+    poser.resume_under_torchrun("resumed", processes=1)
     whole, resumed = poser.log("whole"), poser.log("resumed")
     assert [line["epoch"] for line in resumed if "loss" in line] == [STEPS - 1, STEPS]
     assert resumed[-2]["loss"] == pytest.approx(whole[-2]["loss"], rel=1e-3)  # a mean over restored history
     assert resumed[-1][poser.metric] == pytest.approx(whole[-1][poser.metric])
+
+
+def test_two_processes_train_and_score_as_one_would(detector):
+    detector.resume_under_torchrun("two", processes=2)
+    score = detector.log("two")[-1][detector.metric]
+    assert score > 0.5
+    assert detector.tested_score("one", detector.folder / f"two/epoch_{STEPS}.pth") == score
 
 
 def test_the_detection_inferencer(detector, tmp_path):

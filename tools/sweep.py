@@ -25,8 +25,6 @@ import torch
 from sweeps import Repo, find_repo
 from tqdm import tqdm
 
-from mmfoundation.checkpoint import CheckpointLoader
-
 Outcome = dict[str, Any]
 
 
@@ -128,7 +126,7 @@ def sweep(repo: Repo, configs: Sequence[str], results: Path, steps: bool = True,
 
 
 def _refuse_download(url: str, map_location: object = None) -> None:
-    raise ConnectionError(f"the sweep downloads nothing, but this config asks for {url}")
+    raise ConnectionError(f"the sweep fetches no checkpoint, but this config asks for {url}")
 
 
 def main() -> int:
@@ -140,12 +138,11 @@ def main() -> int:
     parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "build/sweep")
     options = parser.parse_args()
 
-    os.environ["HF_HUB_OFFLINE"] = "1"
-    CheckpointLoader.register_scheme(["http://", "https://"], _refuse_download, force=True)
     try:
         repo = find_repo(options.repo)
     except LookupError as error:
         parser.error(str(error))
+    repo.checkpoint_loader.register_scheme(["http://", "https://"], _refuse_download, force=True)
     torch.set_flush_denormal(True)  # untrained networks are full of them, and they are slow
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -12,9 +12,9 @@ __all__ = ["Repo", "find_repo"]
 _REPOS = {
     ("mmcls", 0): "sweeps.mmcv1:Classification",
     ("mmdet", 2): "sweeps.detection:Detection",
-    ("mmdet", 3): "sweeps.mmcv2:Detection",
+    ("mmdet", 3): "sweeps.engine_detection:Detection",
     ("mmpose", 0): "sweeps.pose:Pose",
-    ("mmpose", 1): "sweeps.mmcv2:Pose",
+    ("mmpose", 1): "sweeps.engine_pose:Pose",
     ("mmrotate", 0): "sweeps.rotated:RotatedDetection",
     ("mmseg", 0): "sweeps.mmcv1:Segmentation",
 }

@@ -10,9 +10,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from mmfoundation.checkpoint import CheckpointLoader
+
 
 class Repo(ABC):
     """An installed repo, with its configs in `<package>/.mim/configs`."""
+
+    checkpoint_loader: Any = CheckpointLoader
 
     def __init__(self, name: str) -> None:
         package = import_module(name)
@@ -55,10 +59,12 @@ def dicts_in(value: Any) -> Iterator[dict[str, Any]]:
 def drop_weights(model: dict[str, Any]) -> None:
     """Take out of a model's config all that would download weights."""
     for part in dicts_in(model):
-        for key in {"pretrained", "teacher_ckpt"}.intersection(part):
+        for key in {"pretrained", "teacher_ckpt", "teacher_pretrained"}.intersection(part):
             part[key] = False if isinstance(part[key], bool) else None
         if any("checkpoint" in init for init in dicts_in(part.get("init_cfg"))):
             part["init_cfg"] = None
+        if "://" in str(part.get("checkpoint")):
+            part["checkpoint"] = None
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import csv
 import importlib.metadata
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -20,18 +19,12 @@ _DESTINATION = Path(__file__).parents[1] / "ops" / "lib"
 
 
 def _fetch_nvcc(folder: Path) -> str:
-    """Into a folder of its own, so that torch's CUDA packages stay as they are."""
     if not cuda.driver_suits_pip_nvcc():
         raise BuildError(
             "nvcc was not found, and pip's is CUDA 13, for which this machine's driver is too old. "
             "Install a CUDA 12 toolkit and name it in CUDA_HOME."
         )
-    print("nvcc was not found, so pip fetches it for this build.", file=sys.stderr)
-    if subprocess.run([sys.executable, "-m", "pip", "install", "--target", folder, cuda.PIP_NVCC]).returncode:
-        raise BuildError(
-            f"pip could not fetch nvcc. Install '{cuda.PIP_NVCC}' another way, or set CUDA_HOME."
-        )
-    return cuda.nvcc_in(folder)
+    return cuda.fetch_nvcc(folder)
 
 
 def _record(files: Sequence[Path]) -> None:

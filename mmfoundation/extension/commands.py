@@ -10,7 +10,6 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 from mmfoundation.extension.compiling import install
-from mmfoundation.extension.cuda import PIP_NVCC
 from mmfoundation.extension.libraries import Sources
 from mmfoundation.extension.toolchain import BuildError
 
@@ -68,7 +67,6 @@ def setup_arguments(sources: Sources) -> dict[str, Any]:
     return {
         "ext_modules": [_NativeOps(sources)],
         "cmdclass": {"build_ext": _BuildOps, "bdist_wheel": _WheelForAnyPython},
-        "setup_requires": [PIP_NVCC]
-        if sources.wants_pip_nvcc()
-        else [],  # Only an isolated build fetches it.
+        # Not nvcc itself: pip would take the cuda-toolkit that came with torch for it, and ignore its extras.
+        "setup_requires": ["pip"] if sources.wants_pip_nvcc() else [],
     }

@@ -13,6 +13,7 @@ __all__ = [
     "PIP_NVCC",
     "architectures",
     "driver_suits_pip_nvcc",
+    "fetch_nvcc",
     "find_nvcc",
     "gencode_flags",
     "link_flags",
@@ -48,6 +49,18 @@ def find_nvcc() -> str | None:
     return next(filter(None, map(shutil.which, [*toolkits, *map(nvcc_in, sys.path)])), None)
 
 
+def fetch_nvcc(folder: Path) -> str:
+    """Have pip put nvcc into a folder of its own, so that torch's CUDA packages stay as they are."""
+    nvcc = nvcc_in(folder.resolve())
+    if not shutil.which(nvcc):
+        print(f"nvcc was not found, so pip fetches it into {folder}.", file=sys.stderr)
+        if subprocess.run([sys.executable, "-m", "pip", "install", "--target", folder, PIP_NVCC]).returncode:
+            raise BuildError(
+                f"nvcc was not found, and pip could not fetch it. Set CUDA_HOME, or: pip install '{PIP_NVCC}'"
+            )
+    return nvcc
+
+
 def _is_demanded() -> bool | None:
     """True if the build must have CUDA kernels, False if it must not, and None if that depends on nvcc."""
     if sys.platform != "linux":
@@ -62,16 +75,17 @@ def nvcc_for_build() -> str | None:
     """The nvcc that the build is to use, or None if it leaves CUDA out."""
     if _is_demanded() is False:
         return None
-    nvcc = find_nvcc()
-    if nvcc is None and _is_demanded():
-        raise BuildError(
-            f"CUDA was asked for, but nvcc was not found. Set CUDA_HOME, or: pip install '{PIP_NVCC}'"
-        )
-    return nvcc
+    try:
+        return fetch_nvcc(Path("build", "nvcc")) if wants_pip_nvcc() else find_nvcc()
+    except BuildError as error:
+        if _is_demanded():
+            raise
+        print(f"Building without CUDA kernels, because {error}", file=sys.stderr)
+        return None
 
 
 def wants_pip_nvcc() -> bool:
-    """Whether an isolated build should fetch nvcc: there is none, and CUDA seems to be wanted."""
+    """Whether the build should fetch nvcc: there is none, and CUDA seems to be wanted."""
     if _is_demanded() is False or find_nvcc():
         return False
     has_gpu = bool(_ask_gpus("compute_cap")) and driver_suits_pip_nvcc()

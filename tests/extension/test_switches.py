@@ -12,6 +12,7 @@ from mmfoundation.extension.libraries import Sources
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA builds on Linux only")
 
+PYTHON = sys.executable
 SWITCHES = [f"MMFOUNDATION_{name}" for name in ("CUDA", "RELEASE", "REFERENCES_ONLY")]
 CUDA_13 = (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121)
 
@@ -41,6 +42,10 @@ class Machine:
         cases = "".join(f"{flag}) echo '{answer}';;" for flag, answer in answers.items())
         return script(self.folder / place, f"case $1 in {cases} esac")
 
+    def let_pip_fetch_nvcc(self):
+        self.add_nvcc("index/nvidia/cu13/bin/nvcc")
+        script(self.folder / "python", f'mkdir -p "$5" && cp -r "{self.folder}/index/nvidia" "$5"')
+
     def add_gpu(self, capability="8.6", driver="580.65.06"):
         body = f"case $1 in *compute_cap) echo {capability};; *) echo {driver};; esac"
         script(self.folder / "bin/nvidia-smi", body)
@@ -63,6 +68,7 @@ def machine(tmp_path, monkeypatch):
 
     monkeypatch.setattr(shutil, "which", only_ours)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    monkeypatch.setattr(sys, "executable", script(tmp_path / "python", "exit 1"))  # pip is offline
     monkeypatch.chdir(tmp_path)
     return Machine(tmp_path)
 
@@ -95,21 +101,33 @@ def test_pips_nvcc_serves_where_there_is_no_toolkit(machine, monkeypatch):
     assert machine.add_nvcc() == cuda.find_nvcc()
 
 
-def test_an_isolated_build_fetches_nvcc_only_where_it_would_help(machine, monkeypatch):
+def test_nvcc_is_fetched_only_where_it_would_help(machine, monkeypatch):
     def fetched():
-        return native_ops("toy.ops")["setup_requires"]
+        shutil.rmtree("build", ignore_errors=True)
+        machine.built()
+        did = Path("build/nvcc").exists()
+        assert native_ops("toy.ops")["setup_requires"] == ["pip"] * did  # An isolated build has none.
+        return did
 
+    machine.let_pip_fetch_nvcc()
     assert not fetched()
     machine.add_gpu(driver="550.54.15")
     assert not fetched()
     machine.add_gpu()
-    assert fetched() == [cuda.PIP_NVCC]
+    assert fetched()
+    assert machine.built()["cuda"] == ["8.6+PTX"]
     for switch, value in [("MMFOUNDATION_CUDA", "0"), ("MMFOUNDATION_REFERENCES_ONLY", "1")]:
         with monkeypatch.context() as patch:
             patch.setenv(switch, value)
             assert not fetched()
     machine.add_nvcc()
     assert not fetched()
+
+
+def test_an_offline_build_says_that_it_leaves_cuda_out(machine, capsys):
+    machine.add_gpu()
+    assert "cuda" not in machine.built()
+    assert "without CUDA kernels" in capsys.readouterr().err
 
 
 def test_a_release_covers_every_architecture_whatever_gpu_is_here(machine, monkeypatch):
@@ -174,6 +192,7 @@ def test_a_failed_build_is_an_error_and_leaves_what_was_there(machine, monkeypat
         machine.folder / "broken", "case $1 in -dumpmachine|--version) echo x;; *) exit 1;; esac"
     )
     monkeypatch.setenv("CXX", compiler)
+    monkeypatch.setattr(sys, "executable", PYTHON)  # for ninja
     with pytest.raises(BuildError, match="failed"):
         compiling.install(machine.sources.shipped_libraries(), machine.folder / "build", lib)
     assert os.listdir(lib) == ["libcpu.so"]

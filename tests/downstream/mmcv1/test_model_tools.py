@@ -4,12 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
+from small_config import mim_folder
 from sweeps.figures import write_figures
 
 from mmfoundation.checkpoint import read_state_dict
@@ -18,10 +18,6 @@ from mmfoundation.config import Config
 
 EXAMPLE = Path(__file__).parents[3] / "docs/examples/dinov2_pose.py"
 STEPS = 25
-
-
-def mim_folder(repo):
-    return Path(find_spec(repo).origin).with_name(".mim")
 
 
 def small_config(folder, annotations, steps):

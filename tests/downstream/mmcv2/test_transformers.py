@@ -1,68 +1,40 @@
 """mmdet 3's DETR against the demo, and DINO on our deformable attention."""
 
-import re
-from pathlib import Path
-
-import minidet
 import pytest
 import torch
-from minidet.inference import detect
-from minidet.registry import MODELS
-from minidet.weights import load_pretrained
+from detr_demo import SIZE, Demo
 from mmdet.apis import inference_detector, init_detector
 from mmdet.testing import demo_mm_inputs
 from mmengine.optim import OptimWrapper
 from small_rtm_config import stock_config
 from torch.testing import assert_close
 
-from mmfoundation import Config, imread, ops
+from mmfoundation import ops
 
-DEMO = Path(minidet.__file__).parent
 RENAMES = {
-    r"^backbone\.stem\.(conv|bn)": r"backbone.\g<1>1",
-    r"stages\.(\d)": lambda match: f"layer{int(match[1]) + 1}",
-    r"block(\d)\.(conv|bn)": r"\2\1",
-    r"shortcut\.conv": "downsample.0",
-    r"shortcut\.bn": "downsample.1",
     r"^projection": "neck.convs.0",
     r"^queries": "query_embedding",
-    r"^decoder_norm": "decoder.post_norm",
     r"attentions\.0": "self_attn",
     r"attentions\.1": "cross_attn",
     r"ffns\.0": "ffn",
-    r"^class_head": "bbox_head.fc_cls",
-    r"^box_head\.0": "bbox_head.reg_ffn.layers.0.0",
-    r"^box_head\.2": "bbox_head.reg_ffn.layers.1",
-    r"^box_head\.4": "bbox_head.fc_reg",
 }
-
-
-def in_mmdet(key):
-    for old, new in RENAMES.items():
-        key = re.sub(old, new, key)
-    return key
 
 
 @pytest.mark.hub
 def test_detr_gives_the_demos_boxes():
-    cfg, scale = Config.fromfile(DEMO / "configs/detr_r50.py"), (600, 400)
-    demo = MODELS.build(cfg.model).eval()
-    load_pretrained(demo, cfg.hub_repo)
-    photo = imread(DEMO / "data/coffee.jpg")
-    expected = detect(demo, photo, **cfg.inference | dict(tiles_per_side=1, scale=scale))
-
+    demo = Demo()
     config = stock_config("mmdet", "detr/detr_r50_8xb2-150e_coco.py")
     config.model.bbox_head.num_classes = 91
-    config.test_dataloader.dataset.pipeline[1].scale = scale
+    config.test_dataloader.dataset.pipeline[1].scale = SIZE
     model = init_detector(config, device="cpu")
-    model.load_state_dict({in_mmdet(key): value for key, value in demo.state_dict().items()})
-    found = inference_detector(model, photo).pred_instances
-    found = found[found.scores > cfg.inference.score_threshold]
+    model.load_state_dict(demo.weights_for_mmdet(RENAMES))
+    found = inference_detector(model, demo.photo).pred_instances
+    found = found[found.scores > demo.threshold]
 
     assert len(found) >= 2
-    assert found.labels.tolist() == expected.labels.tolist()
-    assert_close(found.bboxes, expected.boxes, atol=0.05, rtol=0)
-    assert_close(found.scores, expected.scores, atol=1e-3, rtol=0)
+    assert found.labels.tolist() == demo.found.labels.tolist()
+    assert_close(found.bboxes, demo.found.boxes, atol=0.05, rtol=0)
+    assert_close(found.scores, demo.found.scores, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mmdet.models.backbones.trident_resnet import TridentConv
 from mmdet.registry import DATASETS
+from torch import nn
 
 from sweeps.engine import EngineRepo
 from sweeps.figures import write_figures
@@ -27,11 +29,18 @@ class Detection(EngineRepo):
             cfg.model.teacher_config = dict(model=self.load(teacher.removeprefix("configs/")).model)
         return cfg
 
+    def build(self, cfg: Any) -> nn.Module:
+        model = super().build(cfg)
+        for layer in model.modules():
+            if isinstance(layer, TridentConv):  # Only published weights would fill its raw memory.
+                nn.init.kaiming_uniform_(layer.weight)
+        return model
+
     def family(self, config: str, cfg: Any) -> str | None:
         """The folder. A config stands for it only if the drawn figures can take the place of its data."""
         folder, data = config.split("/")[0], list(dicts_in(cfg.get("train_dataloader")))
-        if cfg.get("default_scope", self.name) != self.name:  # RTMDet's backbone learns in mmpretrain.
-            return None
+        if not cfg.get("test_dataloader") or cfg.get("default_scope", self.name) != self.name:
+            return None  # It has no data, or trains a backbone in mmpretrain.
         if "language_model" in cfg.model and not any(part.get("return_classes") for part in data):
             return None  # The names of the classes are the only text that the figures have.
         return f"{folder} tracker" if "tracker" in cfg.model else folder
@@ -53,11 +62,12 @@ class Detection(EngineRepo):
         if "semi_train_cfg" in cfg.model:  # The first has labels, and the second has none.
             return [DATASETS.build(_on_figures(each, folder))[0] for each in data.datasets]
         dataset = DATASETS.build(_on_figures(data, folder))
-        return [dataset[index] for index in range(min(2, len(dataset)))]
+        count = min(2, len(dataset), cfg.train_dataloader.get("batch_size", 2))
+        return [dataset[index] for index in range(count)]
 
     def test_samples(self, cfg: Any, folder: Path) -> list[Any]:
         dataset = DATASETS.build(_on_figures(cfg.test_dataloader.dataset, folder))
-        by_frame = cfg.test_dataloader.sampler.type == "TrackImgSampler"
+        by_frame = cfg.test_dataloader.get("sampler", {}).get("type") == "TrackImgSampler"
         return [dataset[0, 0], dataset[0, 1]] if by_frame else [dataset[0]]
 
 
@@ -73,7 +83,7 @@ def _on_figures(data: Any, folder: Path) -> dict[str, Any]:
     annotations = write_figures(folder)
     dataset = dict(
         type="CocoDataset",
-        metainfo=dict(classes=["person"]),
+        metainfo=dict(classes=("person",)),
         ann_file=str(annotations),
         data_prefix=dict.fromkeys(("img", "seg", "img_path"), str(folder)),
         pipeline=_without_extra_packages(data.pipeline),

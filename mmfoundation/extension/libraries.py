@@ -14,7 +14,7 @@ from mmfoundation.extension.toolchain import (
     output_of,
     switch,
     target,
-    torch_folder,
+    torch_headers,
 )
 
 __all__ = ["CSRC", "OWN_SOURCES", "Library", "Sources", "avx2_flags", "host_command"]
@@ -46,7 +46,7 @@ def host_command(*flags: str) -> list[str]:
         *host_compiler(),
         *("-std=c++20", "-O3", *position, "-fvisibility=hidden", "-Wall", "-Wno-psabi"),
         *("-ffp-contract=off", "-fno-math-errno", f"-DTORCH_TARGET_VERSION={_STABLE_ABI}"),
-        *(f"-I{CSRC / 'include'}", "-isystem", str(torch_folder() / "include"), *flags),
+        *(f"-I{CSRC / 'include'}", "-isystem", str(torch_headers()), *flags),
     ]
 
 

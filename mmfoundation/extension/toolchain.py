@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-__all__ = ["BuildError", "host_compiler", "output_of", "switch", "target", "torch_folder"]
+__all__ = ["BuildError", "host_compiler", "output_of", "switch", "target", "torch_folder", "torch_headers"]
 
 
 class BuildError(RuntimeError):
@@ -36,10 +36,16 @@ def torch_folder() -> Path:
     spec = importlib.util.find_spec("torch")  # Importing it would take seconds.
     if spec is None or spec.origin is None:
         raise BuildError("Compiling the ops needs torch 2.10 or newer: pip install torch")
-    folder = Path(spec.origin).resolve().parent
-    if not (folder / "include" / "torch" / "csrc" / "stable" / "version.h").exists():
-        raise BuildError(f"Compiling the ops needs torch 2.10 or newer, and the one in {folder} is older.")
-    return folder
+    return Path(spec.origin).resolve().parent
+
+
+def torch_headers() -> Path:
+    """In torch's own folder. conda leaves only links there, and has the headers beside the libraries."""
+    folder = torch_folder()
+    for prefix in (folder, *(file.resolve().parents[1] for file in folder.glob("lib/libtorch_cpu.*"))):
+        if (prefix / "include" / "torch" / "csrc" / "stable" / "version.h").exists():
+            return prefix / "include"
+    raise BuildError(f"Compiling the ops needs torch 2.10 or newer, and the one in {folder} is older.")
 
 
 def host_compiler() -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mmfoundation.extension import BuildError, compiling, cuda, native_ops
+from mmfoundation.extension import BuildError, compiling, cuda, native_ops, toolchain
 from mmfoundation.extension.libraries import Sources
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA builds on Linux only")
@@ -162,6 +162,17 @@ def test_the_architecture_list_decides_even_a_release(machine, monkeypatch):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "86")
     with pytest.raises(BuildError, match="holds '86'"):
         machine.built()
+
+
+def test_torchs_headers_are_found_where_conda_puts_them(tmp_path, monkeypatch):
+    package = tmp_path / "lib/python3/site-packages/torch"
+    (package / "lib").mkdir(parents=True)
+    (package / "lib/libtorch_cpu.so").symlink_to(script(tmp_path / "lib/libtorch_cpu.so", ""))
+    monkeypatch.setattr(toolchain, "torch_folder", lambda: package)
+    with pytest.raises(BuildError, match="is older"):
+        toolchain.torch_headers()
+    script(tmp_path / "include/torch/csrc/stable/version.h", "")
+    assert toolchain.torch_headers() == tmp_path / "include"
 
 
 def test_a_family_without_cuda_kernels_is_not_bound_there(machine):

@@ -26,7 +26,8 @@ _LEFT_OUT = {
 }
 #: What a repo imports without saying so.
 _UNDECLARED = {"mmpose>=1": ["mmdet>=3", "albumentations==1.3.1"]}  # later ones changed RTMPose's arguments
-_ALONE = ["--no-deps", "--no-build-isolation"]  # the repos' setup.py files import torch
+#: The repos' setup.py files import torch. An old pip would run `setup.py develop`, which isolates them again.
+_ALONE = ["--no-deps", "--no-build-isolation", "--use-pep517"]
 
 
 class _Repo(NamedTuple):

@@ -14,7 +14,7 @@ from torch import nn
 
 from sweeps.figures import write_figures
 from sweeps.mmcv1 import Mmcv1Repo, run_once
-from sweeps.repo import dicts_in, drop_weights, smaller_size, training
+from sweeps.repo import dicts_in, drop_weights, fill_raw_weights, smaller_size, training
 
 #: Augmentations that are calls into other packages, and not part of any model.
 _LEFT_OUT = ("Albu", "InstaBoost")
@@ -34,7 +34,8 @@ class Detection(Mmcv1Repo):
         return cfg
 
     def build(self, cfg: Any) -> nn.Module:
-        return build_detector(cfg.model, train_cfg=cfg.get("train_cfg"), test_cfg=cfg.get("test_cfg"))
+        model = build_detector(cfg.model, train_cfg=cfg.get("train_cfg"), test_cfg=cfg.get("test_cfg"))
+        return fill_raw_weights(model)
 
     def family(self, config: str, cfg: Any) -> str | None:
         if any(hook.get("rfstructure_file") for hook in cfg.get("custom_hooks") or ()):

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmdet.models.backbones.trident_resnet import TridentConv
 from mmdet.registry import DATASETS
 from torch import nn
 
 from sweeps.engine import EngineRepo
 from sweeps.figures import write_figures
-from sweeps.repo import dicts_in, smaller_size
+from sweeps.repo import dicts_in, fill_raw_weights, smaller_size
 
 _VIDEOS = ("MOTChallengeDataset", "YouTubeVISDataset")
 _PROPOSALS = ("num", "max_per_img", "num_proposals")
@@ -30,11 +29,7 @@ class Detection(EngineRepo):
         return cfg
 
     def build(self, cfg: Any) -> nn.Module:
-        model = super().build(cfg)
-        for layer in model.modules():
-            if isinstance(layer, TridentConv):  # Only published weights would fill its raw memory.
-                nn.init.kaiming_uniform_(layer.weight)
-        return model
+        return fill_raw_weights(super().build(cfg))
 
     def family(self, config: str, cfg: Any) -> str | None:
         """The folder. A config stands for it only if the drawn figures can take the place of its data."""

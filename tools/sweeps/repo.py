@@ -67,6 +67,14 @@ def drop_weights(model: dict[str, Any]) -> None:
             part["checkpoint"] = None
 
 
+def fill_raw_weights(model: nn.Module) -> nn.Module:
+    """mmdet's TridentNet leaves these as raw memory, for published weights to fill."""
+    for layer in model.modules():
+        if type(layer).__name__ == "TridentConv":
+            nn.init.kaiming_uniform_(layer.get_parameter("weight"))
+    return model
+
+
 @contextlib.contextmanager
 def training(model: nn.Module) -> Iterator[None]:
     """Raise unless the block changes some of the model's weights, and leaves them all finite."""

@@ -1,5 +1,6 @@
 """One rank of test_two_processes.py: `two_processes.py RANK FOLDER` saves what it saw in FOLDER."""
 
+import os
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -105,3 +106,4 @@ if __name__ == "__main__":
     torch.save(observe(rank), folder / f"{rank}.pth")
     dist.barrier()
     dist.destroy_process_group()
+    os._exit(0)  # After any DDP, gloo's threads outlive the group, and can abort Python as it shuts down.

@@ -142,7 +142,8 @@ def main() -> int:
         repo = find_repo(options.repo)
     except LookupError as error:
         parser.error(str(error))
-    repo.checkpoint_loader.register_scheme(["http://", "https://"], _refuse_download, force=True)
+    for loader in repo.checkpoint_loaders:
+        loader.register_scheme(["http://", "https://"], _refuse_download, force=True)
     torch.set_flush_denormal(True)  # untrained networks are full of them, and they are slow
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -14,7 +14,7 @@ from torch import nn
 
 from sweeps.figures import write_figures
 from sweeps.mmcv1 import Mmcv1Repo, run_once
-from sweeps.repo import dicts_in, drop_weights, fill_raw_weights, smaller_size, training
+from sweeps.repo import dicts_in, drop_weights, fill_raw_weights, shrink, training, without_packages
 
 #: Augmentations that are calls into other packages, and not part of any model.
 _LEFT_OUT = ("Albu", "InstaBoost")
@@ -88,9 +88,5 @@ def _on_figures(data: Any, annotations: Path) -> dict[str, Any]:
 
 
 def _shrunk(pipeline: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    for transform in dicts_in(pipeline):
-        for key in {"img_scale", "crop_size", "size"}.intersection(transform):
-            transform[key] = smaller_size(transform[key])
-        if transform.get("type") == "LoadPanopticAnnotations":  # it needs panopticapi, which is not on PyPI
-            transform.update(type="LoadAnnotations", with_mask=True, with_seg=True)
-    return [transform for transform in pipeline if transform["type"] not in _LEFT_OUT]
+    shrink(pipeline, {"img_scale", "crop_size", "size"})
+    return without_packages(pipeline, _LEFT_OUT)

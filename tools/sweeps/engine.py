@@ -18,7 +18,7 @@ _UNUSED = ("type", "loss_scale", "dtype", "accumulative_counts")
 
 
 class EngineRepo(Repo):
-    checkpoint_loader = CheckpointLoader
+    checkpoint_loaders = (*Repo.checkpoint_loaders, CheckpointLoader)
 
     def load(self, config: str) -> Any:
         cfg = Config.fromfile(self.root / "configs" / config)

@@ -1,7 +1,5 @@
 """mmdet 3: detectors, with text or without, trackers and re-identification, on small drawn images."""
 
-import json
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +7,14 @@ import numpy as np
 from mmdet.registry import DATASETS
 from torch import nn
 
+from mmfoundation import fileio
 from sweeps.engine import EngineRepo
 from sweeps.figures import write_figures
-from sweeps.repo import dicts_in, fill_raw_weights, smaller_size
+from sweeps.repo import dicts_in, fill_raw_weights, shrink, without_packages
 
 _VIDEOS = ("MOTChallengeDataset", "YouTubeVISDataset")
 _PROPOSALS = ("num", "max_per_img", "num_proposals")
+_SIZES = {"scale", "scales", "img_scale", "crop_size", "size"}
 
 
 class Detection(EngineRepo):
@@ -47,7 +47,8 @@ class Detection(EngineRepo):
         if "num_queries" in cfg.model:  # Two-stage DETRs choose them among the pixels.
             cfg.model.num_queries = min(cfg.model.num_queries, 100)
         if not any(part.get("type") == "SSDVGG" for part in dicts_in(cfg.model)):  # It needs 300 pixels.
-            _shrink([cfg.model.get("data_preprocessor"), cfg.get("train_dataloader"), cfg.test_dataloader])
+            sized = [cfg.model.get("data_preprocessor"), cfg.get("train_dataloader"), cfg.test_dataloader]
+            shrink(sized, _SIZES)
         super().step(cfg, folder)
 
     def training_batch(self, cfg: Any, folder: Path) -> list[Any]:
@@ -73,7 +74,7 @@ def _on_figures(data: Any, folder: Path) -> dict[str, Any]:
     if "dataset" in data:
         inner = _on_figures(data.dataset, folder)
         mixes = data.type == "MultiImageMixDataset"
-        return dict(data, dataset=inner, pipeline=data.pipeline) if mixes else inner
+        return dict(data, dataset=inner) if mixes else inner
 
     annotations = write_figures(folder)
     dataset = dict(
@@ -81,7 +82,7 @@ def _on_figures(data: Any, folder: Path) -> dict[str, Any]:
         metainfo=dict(classes=("person",)),
         ann_file=str(annotations),
         data_prefix=dict.fromkeys(("img", "seg", "img_path"), str(folder)),
-        pipeline=_without_extra_packages(data.pipeline),
+        pipeline=without_packages(data.pipeline, ["InstaBoost"]),
     )
     if data.type in _VIDEOS:
         _join_into_video(annotations)
@@ -97,28 +98,15 @@ def _on_figures(data: Any, folder: Path) -> dict[str, Any]:
 
 def _join_into_video(annotations: Path) -> None:
     """Without ids of their own, the first figures of all frames count as one person, and so do the second."""
-    coco = json.loads(annotations.read_text())
+    coco = fileio.load(annotations)
     for frame, image in enumerate(coco["images"]):
         image.update(video_id=1, frame_id=frame)
-    annotations.write_text(json.dumps(coco))
+    fileio.dump(coco, annotations)
 
 
 def _write_proposals(folder: Path) -> Path:
     boxes = np.array([[5, 10, 60, 95], [85, 10, 140, 95], [0, 0, 20, 20]], np.float32)
     proposals = dict(bboxes=boxes, scores=np.ones(3, np.float32))
     file = folder / "proposals.pkl"
-    file.write_bytes(pickle.dumps({f"{folder.name}/{image}.jpg": proposals for image in (1, 2)}))
+    fileio.dump({f"{folder.name}/{image}.jpg": proposals for image in (1, 2)}, file)
     return file
-
-
-def _shrink(config: Any) -> None:
-    for part in dicts_in(config):
-        for key in {"scale", "scales", "img_scale", "crop_size", "size"}.intersection(part):
-            part[key] = smaller_size(part[key])
-
-
-def _without_extra_packages(pipeline: list[Any]) -> list[Any]:
-    for step in pipeline:
-        if step.type == "LoadPanopticAnnotations":  # It needs panopticapi.
-            step.update(type="LoadAnnotations", with_mask=True, with_seg=True)
-    return [step for step in pipeline if step.type != "InstaBoost"]

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
 from mmpose.registry import DATASETS
 
 from sweeps.engine import EngineRepo
 from sweeps.figures import write_figures
 from sweeps.motion_capture import WRITERS
-from sweeps.repo import dicts_in, drop_weights
+from sweeps.repo import dicts_in
 
 
 class Pose(EngineRepo):
@@ -19,8 +18,7 @@ class Pose(EngineRepo):
 
     def step(self, cfg: Any, folder: Path) -> None:
         for key in {"teacher_cfg", "student_cfg"}.intersection(cfg.model):  # It reads them by itself.
-            inner = Config.fromfile(self.root / cfg.model[key])
-            drop_weights(inner.model)
+            inner = self.load(cfg.model[key].removeprefix("configs/"))
             cfg.model[key] = str(folder / f"{key}.py")
             inner.dump(cfg.model[key])
         super().step(cfg, folder)

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from mmfoundation.checkpoint import CheckpointLoader
 class Repo(ABC):
     """An installed repo, with its configs in `<package>/.mim/configs`."""
 
-    checkpoint_loader: Any = CheckpointLoader
+    checkpoint_loaders: tuple[Any, ...] = (CheckpointLoader,)
 
     def __init__(self, name: str) -> None:
         package = import_module(name)
@@ -84,6 +84,21 @@ def training(model: nn.Module) -> Iterator[None]:
         raise ArithmeticError("the step left weights that are not finite")
     if all(map(torch.equal, before, model.parameters())):
         raise ArithmeticError("the step changed no weight")
+
+
+def without_packages(pipeline: list[dict[str, Any]], left_out: Collection[str]) -> list[dict[str, Any]]:
+    """An mmdet pipeline that needs neither the transforms `left_out` nor panopticapi, which PyPI lacks."""
+    for transform in dicts_in(pipeline):
+        if transform.get("type") == "LoadPanopticAnnotations":
+            transform.update(type="LoadAnnotations", with_mask=True, with_seg=True)
+    return [transform for transform in pipeline if transform["type"] not in left_out]
+
+
+def shrink(config: Any, keys: set[str]) -> None:
+    """Give the sizes under these keys, at any depth, their `smaller_size`."""
+    for part in dicts_in(config):
+        for key in keys.intersection(part):
+            part[key] = smaller_size(part[key])
 
 
 def smaller_size(size: Any) -> Any:

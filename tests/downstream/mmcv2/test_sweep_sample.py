@@ -9,6 +9,7 @@ BUILT = [
 ]
 STEPPED = [
     ("mmdet", "ssd/ssdlite_mobilenetv2-scratch_8xb24-600e_coco.py"),
+    ("mmpose", "body_2d_keypoint/simcc/coco/simcc_mobilenetv2_wo-deconv-8xb64-210e_coco-256x192.py"),
     ("mmpose", "body_2d_keypoint/yoloxpose/coco/yoloxpose_tiny_4xb64-300e_coco-416.py"),
     ("mmpose", "body_3d_keypoint/video_pose_lift/h36m/video-pose-lift_tcn-27frm-supv_8xb128-160e_h36m.py"),
 ]

@@ -167,7 +167,8 @@ def deform_attn(value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor
     keys = value.to(dtype).permute(0, 2, 3, 1).flatten(0, 1)
     locations, weights = (each.to(dtype).transpose(1, 2).flatten(0, 1) for each in (locations, weights))
     sums = []
-    for level, (shape, start) in enumerate(zip(shapes.long().unbind(), starts.long().unbind(), strict=True)):
+    levels = zip(shapes.long().unbind(), starts.long().flatten().unbind(), strict=False)
+    for level, (shape, start) in enumerate(levels):
         height, width = as_size(shape[0]), as_size(shape[1])
         pixels = start + _indices(height, value)[:, None] * width + _indices(width, value)
         samples = _sample(keys[:, :, pixels], locations[:, :, level])

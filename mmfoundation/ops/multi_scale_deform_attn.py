@@ -42,11 +42,13 @@ def multi_scale_deformable_attention(
     Args:
         value: (N, keys, heads, channels): the pixels of each level in turn, row by row.
         spatial_shapes: (levels, 2) integer heights and widths.
-        level_start_index: (levels,) first keys of the levels. None works them out.
+        level_start_index: The first key of each level, in a tensor of any shape; further entries are
+            ignored. None works them out.
         sampling_locations: (N, queries, heads, levels, points, 2) x and y, from 0 to 1 between a level's
             outer edges, in any floating dtype. Levels are surrounded by zeros, and a location that
             is not finite gives zero.
-        attention_weights: (N, queries, heads, levels, points), in any floating dtype.
+        attention_weights: (N, queries, heads, levels, points), in any floating dtype. The last two axes may
+            be one.
 
     Returns:
         (N, queries, heads * channels), in the dtype of `value`.
@@ -55,7 +57,8 @@ def multi_scale_deformable_attention(
         check_tensor("spatial_shapes", spatial_shapes, ("levels", 2), dtypes=INTEGERS)
         pixels = spatial_shapes.prod(1)
         level_start_index = pixels.cumsum(0) - pixels
-    return _deform_attn(value, spatial_shapes, level_start_index, sampling_locations, attention_weights)
+    weights = _by_level(attention_weights, sampling_locations)
+    return _deform_attn(value, spatial_shapes, level_start_index, sampling_locations, weights)
 
 
 class MultiScaleDeformableAttnFunction:
@@ -87,7 +90,7 @@ def multi_scale_deformable_attn_pytorch(
     dtype = accumulation_dtype(value)
     maps = _heads_first(value.to(dtype)).transpose(1, 2).split([h * w for h, w in shapes], 2)
     grids = _heads_first(2 * sampling_locations.to(dtype) - 1).unbind(2)
-    weights = _heads_first(attention_weights).unbind(2)
+    weights = _heads_first(_by_level(attention_weights, sampling_locations)).unbind(2)
     total = maps[0].new_zeros(batch * heads, channels, sampling_locations.size(1))
     for level, shape, grid, weight in zip(maps, shapes, grids, weights, strict=True):
         level = level.reshape(batch * heads, channels, *shape)
@@ -232,6 +235,14 @@ class MultiScaleDeformableAttention(BaseModule):
         return torch.addcmul(anchors[..., :2], offsets, anchors[..., 2:], value=0.5 / self.num_points)
 
 
+def _by_level(weights: Tensor, locations: Tensor) -> Tensor:
+    """Split an axis of levels * points in two. Any other shape is left for the op to judge."""
+    is_merged = isinstance(weights, Tensor) and weights.dim() == 4 and getattr(locations, "ndim", 0) == 6
+    if is_merged and weights.size(3) == locations.size(3) * locations.size(4):
+        return unflatten(weights, -1, locations.shape[3:5])
+    return weights
+
+
 def _heads_first(tensor: Tensor) -> Tensor:
     """From (N, tokens, heads, ...) to (N * heads, tokens, ...)."""
     return tensor.transpose(1, 2).flatten(0, 1)
@@ -251,6 +262,8 @@ def _kernel_arguments(
     value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor
 ) -> list[Tensor]:
     dtype = accumulation_dtype(value)
+    if starts.shape != shapes.shape[:1]:
+        starts = starts.flatten()[: shapes.size(0)]
     levels = _dense(shapes, torch.int64), _dense(starts, torch.int64)
     return [value.contiguous(), *levels, _dense(locations, dtype), _dense(weights, dtype)]
 
@@ -270,7 +283,8 @@ class _DeformAttn(Op):
         locations, weights = _heads_first(locations.to(dtype)), _heads_first(weights.to(dtype))
         zero = keys[:0].sum() + locations[:0].sum() + weights[:0].sum()  # Its gradients are zero, not None.
         total = zero.expand(*keys.shape[:2], weights.size(1))
-        for level, ((height, width), start) in enumerate(zip(shapes.tolist(), starts.tolist(), strict=True)):
+        levels = zip(shapes.tolist(), starts.flatten().tolist(), strict=False)
+        for level, ((height, width), start) in enumerate(levels):
             sides_fit = 0 < height <= _LONGEST_SIDE and 0 < width <= _LONGEST_SIDE
             if sides_fit and 0 <= start <= keys.size(2) - height * width:
                 maps = keys[..., start : start + height * width].unflatten(2, (height, width))
@@ -285,7 +299,9 @@ class _DeformAttn(Op):
         batch, keys, heads, channels = value.shape
         check_tensor("spatial_shapes", shapes, ("levels", 2), dtypes=INTEGERS, beside=value)
         levels = shapes.size(0)
-        check_tensor("level_start_index", starts, (levels,), dtypes=INTEGERS, beside=value)
+        is_enough = isinstance(starts, Tensor) and starts.numel() >= levels
+        wanted = starts.shape if is_enough else (levels,)
+        check_tensor("level_start_index", starts, wanted, dtypes=INTEGERS, beside=value)
         shape = batch, "queries", heads, levels, "points", 2
         check_tensor("sampling_locations", locations, shape, beside=value)
         check_tensor("attention_weights", weights, locations.shape[:5], beside=value)

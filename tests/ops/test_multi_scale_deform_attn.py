@@ -171,6 +171,22 @@ def test_bad_shapes_are_named(position, shape, message):
         multi_scale_deformable_attention(*args)
 
 
+@pytest.mark.parametrize(
+    ("levels", "starts"),
+    [(LEVELS[:1], 0), (LEVELS, [[0, 54, 69]]), (LEVELS, [[0], [54], [69]]), (LEVELS, [0, 54, 69, 71])],
+)
+def test_takes_the_shapes_that_mmcv_takes(device, levels, starts):
+    value, shapes, _, locations, weights = arguments(device, levels)
+    starts = torch.tensor(starts, device=device)
+    merged = weights.detach().flatten(3).requires_grad_()
+    op = OPS["deform_attn"]
+    assert_matches(multi_scale_deformable_attention, on_grid_sample, value, shapes, starts, locations, merged)
+    expected = on_grid_sample(value, shapes, starts, locations, weights)
+    assert_close(multi_scale_deformable_attention(value, shapes, starts, locations, merged), expected)
+    for form in (op.reference, op.onnx):
+        assert_close(form(value, shapes, starts, locations, weights), expected)
+
+
 def small_layer(**settings):
     layer = MultiScaleDeformableAttention(12, num_heads=2, num_levels=3, num_points=2, **settings).eval()
     for parameter in layer.parameters():

@@ -60,7 +60,6 @@ class PackedLayer(DeformLayer):
         channels = self.deform_groups * numbers_per_tap * self.kernel_size[0] * self.kernel_size[1]
         geometry = self.kernel_size, self.stride, self.padding, self.dilation
         self.conv_offset = nn.Conv2d(self.in_channels, channels, *geometry)
-        self._zero_conv_offset()
 
     def _zero_conv_offset(self) -> None:
         for parameter in self.conv_offset.parameters():

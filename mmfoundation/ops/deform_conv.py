@@ -93,6 +93,7 @@ class DeformConv2dPack(DeformConv2d, PackedLayer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._add_conv_offset(numbers_per_tap=2)
+        self.init_offset()
 
     def init_offset(self) -> None:
         self._zero_conv_offset()

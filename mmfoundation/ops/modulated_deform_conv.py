@@ -103,6 +103,7 @@ class ModulatedDeformConv2dPack(ModulatedDeformConv2d, PackedLayer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._add_conv_offset(numbers_per_tap=3)
+        self.init_weights()  # This draws the weight a second time, so that a seed gives what it does in mmcv.
 
     def init_weights(self) -> None:
         super().init_weights()

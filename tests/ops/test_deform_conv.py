@@ -17,6 +17,31 @@ from mmfoundation.ops._op import OPS
 both_packs = pytest.mark.parametrize("pack", [ops.DeformConv2dPack, ops.ModulatedDeformConv2dPack])
 
 
+@pytest.mark.parametrize(
+    ("pack", "first_weights", "next_draw"),
+    [  # As mmcv 1.7.1 gives them.
+        (ops.DeformConv2dPack, [-0.0043225, 0.3097158], 0.8579),
+        (ops.ModulatedDeformConv2dPack, [0.2312961, -0.2236256], 0.2475),
+    ],
+)
+def test_a_seed_gives_the_weights_that_it_does_in_mmcv(pack, first_weights, next_draw):
+    torch.manual_seed(0)
+    assert pack(2, 2, 3).weight.flatten()[:2].tolist() == pytest.approx(first_weights, abs=1e-6)
+    assert torch.rand(()).item() == pytest.approx(next_draw, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pack", "method"),
+    [(ops.DeformConv2dPack, "init_offset"), (ops.ModulatedDeformConv2dPack, "init_weights")],
+)
+def test_a_subclass_initialises_the_offsets_its_own_way(pack, method):
+    def start_at_one(self):
+        if hasattr(self, "conv_offset"):
+            nn.init.ones_(self.conv_offset.bias)
+
+    assert type("Shifted", (pack,), {method: start_at_one})(2, 2, 3).conv_offset.bias.eq(1).all()
+
+
 def problem(
     shape, outputs, kernel=(3, 3), stride=1, padding=1, dilation=1, groups=1, deform_groups=1, **where
 ):

@@ -79,6 +79,11 @@ class Config:
         return config
 
     @staticmethod
+    def _merge_a_into_b(a: dict[Any, Any], b: dict[Any, Any], allow_list_keys: bool = False) -> Any:
+        """`b` with `a` laid over it, as a config lies over its base. mmaction's tools call it."""
+        return merge(b, a, allow_list_keys)
+
+    @staticmethod
     def auto_argparser(description: str | None = None) -> tuple[ArgumentParser, "Config"]:
         """Load the config named first on the command line, and make a parser with an option a setting."""
         first = ArgumentParser(add_help=False)

@@ -64,7 +64,10 @@ class HookList:
 
     def register_custom_hooks(self, custom_config: HookSpec | Sequence[HookSpec]) -> None:
         for spec in custom_config if isinstance(custom_config, Sequence) else [custom_config]:
-            self._add(spec, "NORMAL")
+            if isinstance(spec, Mapping):
+                self.register_hook_from_cfg(spec)
+            else:
+                self._add(spec, "NORMAL")
 
     def register_training_hooks(
         self,

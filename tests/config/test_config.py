@@ -142,3 +142,11 @@ def test_auto_argparser(tmp_path, monkeypatch):
     parser, cfg = Config.auto_argparser()
     cfg.merge_from_dict(vars(parser.parse_args()))
     assert cfg.model == dict(frozen=False, name="7", sizes=[2, 3])
+
+
+def test_merging_two_dicts_changes_neither():
+    changes, base = dict(a=dict(x=1), c=dict(_delete_=True, z=3)), dict(a=dict(y=2), b=1, c=dict(w=0))
+    before = copy.deepcopy((changes, base))
+    assert Config._merge_a_into_b(changes, base) == dict(a=dict(x=1, y=2), b=1, c=dict(z=3))
+    assert (changes, base) == before
+    assert Config._merge_a_into_b({"a": {"1": 5}}, {"a": [0, 0]}, allow_list_keys=True) == {"a": [0, 5]}

@@ -47,8 +47,11 @@ class EvalHook(Hook):
 
     rule_map: ClassVar[dict[str, Callable[[Any, Any], bool]]] = {"greater": operator.gt, "less": operator.lt}
     init_value_map: ClassVar[dict[str, float]] = {"greater": -math.inf, "less": math.inf}
-    _default_greater_keys: Sequence[str] = ("acc", "top", "AR@", "auc", "precision", "mAP", "mDice", "mIoU")
-    _default_less_keys: Sequence[str] = ("loss",)
+    _default_greater_keys: ClassVar = ["acc", "top", "AR@", "auc", "precision", "mAP", "mDice", "mIoU"]
+    _default_less_keys: ClassVar = ["loss"]
+    #: What a subclass lists here counts as well as the defaults.
+    greater_keys: Sequence[str] = ()
+    less_keys: Sequence[str] = ()
     _on_all_ranks = False
 
     def __init__(
@@ -80,19 +83,22 @@ class EvalHook(Hook):
             multi_gpu_test if self._on_all_ranks else single_gpu_test
         )
         self.eval_kwargs = eval_kwargs
-        self.greater_keys = _names(greater_keys, self._default_greater_keys)
-        self.less_keys = _names(less_keys, self._default_less_keys)
+        self.greater_keys = _names(greater_keys, [*self.greater_keys, *self._default_greater_keys])
+        self.less_keys = _names(less_keys, [*self.less_keys, *self._default_less_keys])
         self.out_dir: Any = out_dir
         self.file_client_args = file_client_args
         self.initial_flag = True
         self.save_best = save_best
         self.best_ckpt_path: str | None = None
+        self.rule: Any = rule
+        self.key_indicator: Any = save_best
         if save_best:
             self._init_rule(rule, save_best)
 
     def before_run(self, runner: BaseRunner) -> None:
-        if self.save_best:
+        if self.save_best or self.out_dir or runner.work_dir:  # Subclasses save files of their own there.
             self.file_client, self.out_dir = resolve_out_dir(runner, self.out_dir, self.file_client_args)
+        if self.save_best:
             self.best_ckpt_path = messages_of(runner).get("best_ckpt")
 
     def before_train_epoch(self, runner: BaseRunner) -> None:
@@ -137,8 +143,9 @@ class EvalHook(Hook):
             rule = self._infer_rule(key_indicator)
         if rule is not None and rule not in self.rule_map:
             raise KeyError(f"rule must be one of {list(self.rule_map)} or None, got {rule!r}")
-        self.rule: Any = rule
-        self.key_indicator = key_indicator
+        self.rule, self.key_indicator = rule, key_indicator
+        if rule is not None:
+            self.compare_func = self.rule_map[rule]
 
     def _infer_rule(self, metric: str) -> str:
         for matches in (operator.eq, operator.contains):  # A whole name counts before a part.
@@ -171,10 +178,10 @@ class EvalHook(Hook):
             self._save_ckpt(runner, score)
 
     def _save_ckpt(self, runner: BaseRunner, key_score: Any) -> None:
+        if key_score is None:  # Subclasses pass on whatever `evaluate` returned.
+            return
         messages = messages_of(runner)
-        if not self.rule_map[self.rule](
-            key_score, messages.get("best_score", self.init_value_map[self.rule])
-        ):
+        if not self.compare_func(key_score, messages.get("best_score", self.init_value_map[self.rule])):
             return
         when = f"epoch_{runner.epoch + 1}" if self.by_epoch else f"iter_{runner.iter + 1}"
         filename = f"best_{self.key_indicator}_{when}.pth".replace("/", "_")

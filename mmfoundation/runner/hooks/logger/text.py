@@ -9,12 +9,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from mmfoundation.fileio import FileClient
 from mmfoundation.regression.logs import LOG_VERSION
 from mmfoundation.runner.hooks.hook import HOOKS
 from mmfoundation.runner.hooks.logger.base import LoggerHook
 from mmfoundation.runner.hooks.logger.memory_use import memory_use
-from mmfoundation.utils import scandir
+from mmfoundation.utils import is_method_overridden, scandir
 
 if TYPE_CHECKING:
     from mmfoundation.runner.base_runner import BaseRunner
@@ -55,13 +57,16 @@ class TextLoggerHook(LoggerHook):
         elif file_client_args is not None:
             raise ValueError("file_client_args is for out_dir, which is not given")
         self.interval_exp_name = interval_exp_name
-        self.out_dir, self.keep_local = out_dir, keep_local
+        self.out_dir, self.keep_local, self.file_client_args = out_dir, keep_local, file_client_args
         self.out_suffix = out_suffix if isinstance(out_suffix, str) else tuple(out_suffix)
         self.json_log_path: str | None = None
-        self._times: list[float] = []
+        #: The iteration at which this run began, and the seconds of training that it has logged since.
+        self.start_iter, self.time_sec_tot = 0, 0.0
+        self._timed_iters = 0
 
     def before_run(self, runner: BaseRunner) -> None:
         super().before_run(runner)
+        self.start_iter = runner.iter
         if runner.work_dir:
             self.json_log_path = os.path.join(runner.work_dir, f"{runner.timestamp}.log.json")
         runner.logger.info(f"Log version: {LOG_VERSION}")
@@ -80,7 +85,7 @@ class TextLoggerHook(LoggerHook):
             rates = runner.current_lr()
             record["lr"] = {k: v[0] for k, v in rates.items()} if isinstance(rates, dict) else rates[0]
         if record["mode"] == "train":
-            record.update(memory_use(runner.model))
+            record.update(self._memory_fields(runner))
         record.update(output)
         self._log_info(record, runner)
         self._dump_log(record, runner)
@@ -98,6 +103,16 @@ class TextLoggerHook(LoggerHook):
             self.file_client.put((source / name).read_bytes(), self.file_client.join_path(target, name))
             if not self.keep_local:
                 (source / name).unlink()
+
+    def _get_max_memory(self, runner: BaseRunner) -> int:
+        """The peak in MiB, on the rank that has most. All ranks call it."""
+        return memory_use(runner.model).get("memory", 0)
+
+    def _memory_fields(self, runner: BaseRunner) -> dict[str, int]:
+        # An override of _get_max_memory takes a GPU for granted, and may be there to spare the ranks a wait.
+        if torch.cuda.is_available() and is_method_overridden("_get_max_memory", TextLoggerHook, self):
+            return {"memory": self._get_max_memory(runner)}
+        return memory_use(runner.model)
 
     def _log_info(self, log_dict: dict[str, Any], runner: BaseRunner) -> None:
         name = (runner.meta or {}).get("exp_name")
@@ -120,8 +135,10 @@ class TextLoggerHook(LoggerHook):
         """What opens a line of training: the learning rates, the time left, and the costs."""
         lr = log_dict.get("lr", {})
         rates = {f"lr_{name}": rate for name, rate in lr.items()} if isinstance(lr, dict) else {"lr": lr}
-        self._times.append(log_dict["time"])
-        seconds_left = (runner.max_iters - runner.iter - 1) * sum(self._times) / len(self._times)
+        iters = max(self.interval, 1)
+        self.time_sec_tot += log_dict["time"] * iters
+        self._timed_iters += iters
+        seconds_left = (runner.max_iters - runner.iter - 1) * self.time_sec_tot / self._timed_iters
         return {
             **{name: f"{rate:.3e}" for name, rate in rates.items()},
             "eta": timedelta(seconds=int(seconds_left)),
@@ -130,9 +147,13 @@ class TextLoggerHook(LoggerHook):
 
     def _dump_log(self, log_dict: dict[str, Any], runner: BaseRunner) -> None:
         if runner.rank == 0 and self.json_log_path:
-            line = json.dumps(_as_json(log_dict), default=str)
+            line = json.dumps({str(key): self._round_float(x) for key, x in log_dict.items()}, default=str)
             with open(self.json_log_path, "a", encoding="utf-8") as file:
                 file.write(f"{line}\n")
+
+    def _round_float(self, items: Any) -> Any:
+        """One entry of a record, as the JSON log has it."""
+        return _as_json(items)
 
 
 def _decimals(value: float, digits: int) -> int:

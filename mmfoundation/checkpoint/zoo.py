@@ -69,10 +69,14 @@ def _torchvision_urls() -> dict[str, str]:
     return urls
 
 
+def _home() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mmcv")
+    return Path(os.path.expanduser(os.environ.get("MMCV_HOME") or default))
+
+
 def _overrides() -> dict[str, str]:
     """The user's own names for open-mmlab://."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "mmcv")
-    home = Path(os.path.expanduser(os.environ.get("MMCV_HOME") or default))
+    home = _home()
     file = home / "open_mmlab.json"
     if not os.path.exists(file):
         return {}

@@ -1,8 +1,8 @@
 """What mmcv says about accelerators and deployment back ends, and refusals for those that we lack."""
 
-from typing import Any, NoReturn
-
 import torch
+
+from mmfoundation.compat.placeholders import Placeholder
 
 __all__ = [
     "IPU",
@@ -44,30 +44,21 @@ def register_extra_symbolics(opset: int = 11) -> None:
     """Register nothing. mmcv filled gaps in the ONNX exporter of old torch versions; torch's rules apply."""
 
 
-class _Unsupported:
-    """Stands in for a class or a function: it can be imported and subclassed, but not called."""
-
-    _feature: str
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[misc]
-        raise NotImplementedError(f"mmfoundation does not support {cls._feature}")
+class IPU(Placeholder):
+    _why_not_provided = "mmfoundation does not support Graphcore IPUs; use the CPU or CUDA"
 
 
-class IPU(_Unsupported):
-    _feature = "Graphcore IPUs; use the CPU or CUDA"
+class MLU(Placeholder):
+    _why_not_provided = "mmfoundation does not support Cambricon MLUs; use the CPU or CUDA"
 
 
-class MLU(_Unsupported):
-    _feature = "Cambricon MLUs; use the CPU or CUDA"
+class MPS(Placeholder):
+    _why_not_provided = "mmfoundation does not support mmcv's wrapper for Apple's MPS; use the CPU or CUDA"
 
 
-class MPS(_Unsupported):
-    _feature = "mmcv's wrapper for Apple's MPS; use the CPU or CUDA"
+class NPU(Placeholder):
+    _why_not_provided = "mmfoundation does not support Ascend NPUs; use the CPU or CUDA"
 
 
-class NPU(_Unsupported):
-    _feature = "Ascend NPUs; use the CPU or CUDA"
-
-
-class TensorRT(_Unsupported):
-    _feature = "TensorRT; run the model in PyTorch"
+class TensorRT(Placeholder):
+    _why_not_provided = "mmfoundation does not support TensorRT; run the model in PyTorch"

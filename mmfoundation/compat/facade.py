@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from mmfoundation.compat.table import RENAMED, SOURCES
+from mmfoundation.compat.table import NAMES_HIDE_MODULES, RENAMED, SOURCES
 
 __all__ = ["Facade"]
 
@@ -76,7 +76,7 @@ class Facade(ModuleType):
         counterpart = self._counterpart
         if counterpart and not isinstance(getattr(counterpart, name, counterpart), ModuleType):
             return counterpart
-        if not self._why_no_submodule(name):
+        if self.__name__ not in NAMES_HIDE_MODULES and not self._why_no_submodule(name):
             return None
         sources = map(import_module, SOURCES.get(self.__name__, ()))
         return next((source for source in sources if name in source.__all__), None)

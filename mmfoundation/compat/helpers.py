@@ -1,15 +1,18 @@
 """mmcv's helpers that Python does as well by itself. Importing this loads no torch."""
 
 import functools
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any
 
 from mmfoundation.utils import StrPath
 
 __all__ = [
     "check_prerequisites",
+    "find_vcs_root",
     "fopen",
     "has_method",
     "iter_cast",
@@ -17,6 +20,11 @@ __all__ = [
     "list_cast",
     "requires_executable",
     "requires_package",
+    "skip_no_elena",
+    "to_1tuple",
+    "to_3tuple",
+    "to_4tuple",
+    "to_ntuple",
     "tuple_cast",
 ]
 
@@ -33,6 +41,21 @@ def tuple_cast(inputs: Iterable[Any], dst_type: type) -> tuple[Any, ...]:
     return tuple(map(dst_type, inputs))
 
 
+def to_ntuple(n: int) -> Callable[[Any], Any]:
+    """A function that turns a scalar into a tuple of `n`, and returns an iterable as it is."""
+    return lambda x: x if isinstance(x, Iterable) else (x,) * n
+
+
+to_1tuple, to_3tuple, to_4tuple = map(to_ntuple, (1, 3, 4))
+
+
+def find_vcs_root(path: StrPath, markers: Iterable[str] = (".git",)) -> str | None:
+    """The nearest folder at or above `path` that holds one of `markers`."""
+    start, names = Path(os.path.abspath(os.path.expanduser(path))), list(markers)
+    roots = (each for each in (start, *start.parents) if any((each / name).exists() for name in names))
+    return next(map(str, roots), None)
+
+
 def fopen(filepath: StrPath, *args: Any, **kwargs: Any) -> IO[Any]:
     return open(filepath, *args, **kwargs)
 
@@ -44,6 +67,9 @@ def has_method(obj: object, method: str) -> bool:
 def jit(func: Callable[..., Any] | None = None, *options: Any, **named_options: Any) -> Callable[..., Any]:
     """A decorator, bare or with options, that changes nothing: it compiled only under Parrots."""
     return jit if func is None else func
+
+
+skip_no_elena = jit  # It skipped a test only under Parrots.
 
 
 def check_prerequisites(

@@ -10,7 +10,7 @@ from typing import Any
 
 from mmfoundation.compat import bridge, repairs
 from mmfoundation.compat.facade import Facade
-from mmfoundation.compat.table import HIDDEN, RENAMED, SOURCES
+from mmfoundation.compat.table import HIDDEN, MISSING_OPS, MOVED, RENAMED, SOURCES
 
 __all__ = ["install"]
 
@@ -36,6 +36,8 @@ class _Importer(MetaPathFinder, Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not fullname.startswith("mmcv.") or fullname in HIDDEN:
             return None
+        if fullname.startswith("mmcv.ops.") and (spec := import_module(MISSING_OPS).find_spec(fullname)):
+            return spec
         ours = _find_counterpart(fullname)
         if ours is None and not _in_table(fullname):
             return None
@@ -61,7 +63,7 @@ def _in_table(name: str) -> bool:
 
 
 def _find_counterpart(name: str) -> ModuleSpec | None:
-    ours = name.replace("mmcv", "mmfoundation", 1)
+    ours = MOVED.get(name) or name.replace("mmcv", "mmfoundation", 1)
     try:
         return find_spec(ours)
     except ModuleNotFoundError as error:

@@ -10,6 +10,7 @@ from mmfoundation import utils
 from mmfoundation.checkpoint import read_state_dict
 from mmfoundation.checkpoint.pth_format import MapLocation
 from mmfoundation.compat import version
+from mmfoundation.fileio.handlers import _to_json
 
 __all__ = [
     "collect_env",
@@ -17,6 +18,7 @@ __all__ = [
     "get_onnxruntime_op_path",
     "load_checkpoint_with_prefix",
     "obj_from_dict",
+    "set_default",
     "torch_meshgrid",
 ]
 
@@ -61,6 +63,11 @@ def obj_from_dict(
     if isinstance(kind, str) and parent is None:
         raise ValueError(f"there is no parent to look {kind!r} up in")
     return (getattr(parent, kind) if isinstance(kind, str) else kind)(**arguments)
+
+
+def set_default(obj: Any) -> Any:
+    """The `default` of `json.dump` by which arrays, sets and ranges are written."""
+    return _to_json(obj)
 
 
 def torch_meshgrid(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -1,6 +1,6 @@
 """How mmcv's paths differ from ours. `mmcv.a.b` is `mmfoundation.a.b` without any entry here."""
 
-__all__ = ["HIDDEN", "RENAMED", "SOURCES"]
+__all__ = ["HIDDEN", "MISSING_OPS", "MOVED", "NAMES_HIDE_MODULES", "RENAMED", "SOURCES"]
 
 
 def _parts_of(package: str, modules: str) -> dict[str, list[str]]:
@@ -20,6 +20,19 @@ def _all_as(target: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), target)
 
 
+def _functions(**names_by_module: str) -> dict[str, dict[str, str]]:
+    """Entries for modules of ops that lack nothing but their autograd functions."""
+    return {f"mmcv.ops.{module}": _from(_AUTOGRAD, names) for module, names in names_by_module.items()}
+
+
+MISSING_OPS = "mmfoundation.compat.missing_ops"
+
+_INNER = "mmfoundation.compat.inner"
+_AUTOGRAD = f"{_INNER}.autograd"
+_LOGGERS = _from(
+    f"{_INNER}.services",
+    "ClearMLLoggerHook DvcliveLoggerHook NeptuneLoggerHook PaviLoggerHook SegmindLoggerHook",
+)
 _DEVICES = "mmfoundation.compat.devices"
 _CACHE = _from("mmfoundation.compat.cache", "Cache")
 _COLLECT_ENV = _from("mmfoundation.compat.legacy", "collect_env")
@@ -40,13 +53,18 @@ SOURCES: dict[str, list[str]] = {
         "mmfoundation.compat.helpers",
         "mmfoundation.compat.testing",
     ],
-    **_parts_of("mmcv.utils", "config device_type hub misc parrots_jit parrots_wrapper path"),
-    **_parts_of("mmcv.utils", "registry testing torch_ops trace"),
+    **_parts_of("mmcv.utils", "device_type env hub misc parrots_jit path registry testing torch_ops trace"),
+    "mmcv.utils.config": [f"{_INNER}.config_keys", "mmcv.utils"],
+    "mmcv.utils.ext_loader": [f"{_INNER}.ext_loader"],
+    "mmcv.utils.parrots_wrapper": ["mmcv.utils", f"{_INNER}.torch_parts"],
     **_parts_of("mmcv.device", "scatter_gather utils"),
     **_parts_of("mmcv.onnx", "info symbolic"),
+    "mmcv.onnx.simplify": [f"{_INNER}.simplify"],
+    **_parts_of("mmcv.tensorrt", "init_plugins preprocess tensorrt_utils"),
     "mmcv.fileio.file_client": ["mmcv.fileio"],
     **_parts_of("mmcv.fileio.handlers", "base json_handler pickle_handler yaml_handler"),
-    **_parts_of("mmcv.image", "geometric misc photometric"),
+    **_parts_of("mmcv.image", "misc photometric"),
+    "mmcv.image.geometric": ["mmcv.image", f"{_INNER}.boxes"],
     "mmcv.arraymisc": ["mmfoundation.video.quantization"],
     **_parts_of("mmcv.arraymisc", "quantization"),
     **_parts_of("mmcv.parallel", "registry utils"),
@@ -56,7 +74,17 @@ SOURCES: dict[str, list[str]] = {
     "mmcv.cnn.bricks.wrappers": ["mmfoundation.compat.wrappers"],
     **_parts_of("mmcv.cnn.bricks", "hsigmoid hswish swish"),
     **_parts_of("mmcv.cnn.utils", "fuse_conv_bn"),
-    **_parts_of("mmcv.runner", "base_module checkpoint default_constructor dist_utils"),
+    "mmcv.cnn.utils.flops_counter": [f"{_INNER}.flops"],
+    **_parts_of("mmcv.cnn.rfsearch", "operator search"),
+    "mmcv.ops": [MISSING_OPS],
+    "mmcv.ops.diff_iou_rotated": [f"{_INNER}.corners"],
+    "mmcv.ops.point_sample": [f"{_INNER}.points"],
+    "mmcv.ops.wrappers": ["mmcv.cnn.bricks.wrappers"],
+    **_parts_of("mmcv.runner", "base_module default_constructor"),
+    "mmcv.runner.checkpoint": ["mmcv.runner", f"{_INNER}.checkpoints"],
+    "mmcv.runner.dist_utils": ["mmcv.runner", f"{_INNER}.ranks"],
+    "mmcv.runner.fp16_utils": ["mmcv.runner.dist_utils", f"{_INNER}.half"],
+    **_parts_of("mmcv.runner.hooks.logger", "clearml dvclive neptune pavi segmind"),
     **_parts_of("mmcv.runner.hooks", "sampler_seed sync_buffer"),
     **_parts_of("mmcv.engine", "test"),
 }
@@ -79,7 +107,8 @@ RENAMED: dict[str, dict[str, str]] = {
         **_from("torch.nn.modules.conv", "_ConvNd _ConvTransposeMixin"),
         **_from("torch.nn.modules.instancenorm", "_InstanceNorm"),
         **_from("torch.nn.modules.pooling", "_AdaptiveAvgPoolNd _AdaptiveMaxPoolNd _AvgPoolNd _MaxPoolNd"),
-        **_from("torch.utils.cpp_extension", "BuildExtension CppExtension CUDAExtension"),
+        **_from("torch.utils.cpp_extension", "BuildExtension CppExtension CUDAExtension CUDA_HOME"),
+        **_from(f"{_INNER}.torch_parts", "_get_cuda_home"),
         **_all_as("torch.utils.data:DataLoader", "DataLoader PoolDataLoader"),
         "TORCH_VERSION": "torch:__version__",
         "get_build_config": "torch.__config__:show",
@@ -87,7 +116,10 @@ RENAMED: dict[str, dict[str, str]] = {
         "load_url": "mmfoundation.compat.model_zoo:load_url",
     },
     "mmcv.utils.env": _COLLECT_ENV,
-    "mmcv.utils.parrots_wrapper": {"_get_dataloader": "mmfoundation.compat.legacy:get_dataloader"},
+    "mmcv.utils.parrots_wrapper": {
+        "_get_dataloader": "mmfoundation.compat.legacy:get_dataloader",
+        "is_cuda_available": "torch.cuda:is_available",
+    },
     "mmcv.device": _from(_DEVICES, "get_device") | _from("mmfoundation.parallel", "scatter scatter_kwargs"),
     "mmcv.device.ipu": _all_as(
         f"{_DEVICES}:IPU",
@@ -99,18 +131,38 @@ RENAMED: dict[str, dict[str, str]] = {
     "mmcv.device.npu": _all_as(f"{_DEVICES}:NPU", "NPUDataParallel NPUDistributedDataParallel"),
     "mmcv.onnx": {
         **_from(_DEVICES, "register_extra_symbolics"),
+        **_from(f"{_INNER}.simplify", "simplify"),
         "is_custom_op_loaded": f"{_DEVICES}:has_plugins",
     },
     "mmcv.tensorrt": {
         **_all_as(f"{_DEVICES}:TensorRT", "TRTWraper TRTWrapper load_tensorrt_plugin load_trt_engine"),
         **_all_as(f"{_DEVICES}:TensorRT", "onnx2trt preprocess_onnx save_trt_engine"),
-        "is_tensorrt_plugin_loaded": f"{_DEVICES}:has_plugins",
+        **_all_as(f"{_DEVICES}:TensorRT", "torch_device_from_trt torch_dtype_from_trt"),
+        **_all_as(f"{_DEVICES}:has_plugins", "is_tensorrt_available is_tensorrt_plugin_loaded"),
     },
-    "mmcv.image.geometric": {"_scale_size": "mmfoundation.image.geometric:scale_size"},
+    "mmcv.fileio.file_client": _from(f"{_INNER}.services", "CephBackend MemcachedBackend PetrelBackend"),
+    "mmcv.fileio.handlers.json_handler": {"set_default": "mmfoundation.compat.legacy:set_default"},
+    "mmcv.image.geometric": {
+        "_scale_size": "mmfoundation.image.geometric:scale_size",
+        "cv2_interp_codes": "mmfoundation.image.geometric:CV2_FILTERS",
+        "pillow_interp_codes": "mmfoundation.image.geometric:_PILLOW_FILTERS",
+    },
     "mmcv.transforms": _TRANSFORMS,
     "mmcv.video": _CACHE,
     "mmcv.video.io": _CACHE,
     "mmcv.cnn": _from("mmfoundation.runner", "RFSearchHook"),
+    "mmcv.cnn.bricks.activation": _from("torch.nn", "GELU"),
+    "mmcv.cnn.bricks.context_block": _from(f"{_INNER}.weights", "last_zero_init"),
+    "mmcv.cnn.bricks.norm": {"infer_abbr": f"{_INNER}.layers:norm_abbreviation"},
+    "mmcv.cnn.bricks.plugin": {"infer_abbr": f"{_INNER}.layers:plugin_abbreviation"},
+    "mmcv.cnn.resnet": {"conv3x3": f"{_INNER}.layers:resnet_conv3x3"},
+    "mmcv.cnn.vgg": {"conv3x3": f"{_INNER}.layers:vgg_conv3x3"},
+    "mmcv.cnn.rfsearch": _from("mmcv.cnn", "Conv2dRFSearchOp RFSearchHook"),
+    "mmcv.cnn.utils.fuse_conv_bn": {"_fuse_conv_bn": f"{_INNER}.layers:fuse_pair"},
+    "mmcv.cnn.utils.weight_init": {
+        "_no_grad_trunc_normal_": f"{_INNER}.weights:no_grad_trunc_normal_",
+        **_from(f"{_INNER}.weights", "update_init_info"),
+    },
     "mmcv.cnn.bricks.transformer": {
         "MultiScaleDeformableAttention": "mmfoundation.ops:MultiScaleDeformableAttention"
     },
@@ -118,18 +170,45 @@ RENAMED: dict[str, dict[str, str]] = {
     "mmcv.ops": _wrappers(_OPS_LAYERS) | _ONNXRUNTIME,
     "mmcv.ops.deprecated_wrappers": _wrappers(_OPS_LAYERS, "_deprecated"),
     "mmcv.ops.info": _ONNXRUNTIME,
-    "mmcv.ops.nms": _from("mmfoundation.ops", "nms_quadri nms_rotated"),
+    "mmcv.ops.nms": _from("mmfoundation.ops", "nms_quadri nms_rotated") | _from(_AUTOGRAD, "NMSop SoftNMSop"),
+    "mmcv.ops.multi_scale_deform_attn": _from(f"{_INNER}.attention", "multi_scale_deformable_attn_pytorch"),
+    **_functions(
+        active_rotated_filter="ActiveRotatedFilterFunction",
+        border_align="BorderAlignFunction",
+        carafe="CARAFEFunction CARAFENaiveFunction",
+        chamfer_distance="ChamferDistanceFunction",
+        corner_pool="BottomPoolFunction LeftPoolFunction RightPoolFunction TopPoolFunction",
+        deform_roi_pool="DeformRoIPoolFunction",
+        focal_loss="SigmoidFocalLossFunction SoftmaxFocalLossFunction",
+        psa_mask="PSAMaskFunction psa_mask",
+        riroi_align_rotated="RiRoIAlignRotatedFunction",
+        roi_align="RoIAlignFunction",
+        roi_align_rotated="RoIAlignRotatedFunction",
+        roi_pool="RoIPoolFunction",
+        rotated_feature_align="RotatedFeatureAlignFunction",
+    ),
     "mmcv.runner": {
         "_load_checkpoint": "mmfoundation.checkpoint:read_checkpoint",
         "_load_checkpoint_with_prefix": "mmfoundation.compat.legacy:load_checkpoint_with_prefix",
+        **_LOGGERS,
         **_LOSS_SCALER,
         **_OLD_RUNNER,
         **_OBJ_FROM_DICT,
     },
     "mmcv.runner.epoch_based_runner": _OLD_RUNNER,
+    "mmcv.runner.builder": {"build_runner_constructor": "mmfoundation.runner:RUNNER_BUILDERS.build"},
+    "mmcv.runner.hooks": _LOGGERS,
+    "mmcv.runner.hooks.logger": _LOGGERS,
+    "mmcv.runner.optimizer.builder": _from(f"{_INNER}.torch_parts", "TORCH_OPTIMIZERS"),
     "mmcv.runner.utils": _OBJ_FROM_DICT,
     "mmcv.runner.fp16_utils": _LOSS_SCALER,
 }
+
+#: Modules that are one of ours from another path.
+MOVED = {"mmcv._ext": "mmfoundation.compat.stand_ins.mmcv_ext"}
+
+#: Packages in which a name from `SOURCES` comes before the submodule that is spelt like it, as with `knn`.
+NAMES_HIDE_MODULES = frozenset({"mmcv.ops"})
 
 #: Our modules that must not be found under mmcv's name.
 HIDDEN = frozenset({"mmcv.__main__", "mmcv.cli", "mmcv.compat"})

@@ -13,6 +13,8 @@ import mmfoundation
 from mmfoundation import checkpoint, cnn, config, fileio, image, parallel, registry
 from mmfoundation.compat.table import HIDDEN, RENAMED, SOURCES
 
+WIDER_UNDER_MMCV = {"collect_env", "multi_scale_deformable_attn_pytorch"}
+
 
 def imported(path):
     """What `from a.b import c` gives."""
@@ -50,7 +52,7 @@ def test_every_module_of_ours_is_reached_with_all_its_names():
             continue
         alias, ours = importlib.import_module(name), importlib.import_module(info.name)
         assert ours.__spec__.name == info.name
-        for public in set(getattr(ours, "__all__", ())) - {"collect_env"}:  # mmcv's has more entries
+        for public in set(getattr(ours, "__all__", ())) - WIDER_UNDER_MMCV:
             assert getattr(alias, public) is getattr(ours, public) or inspect.ismodule(getattr(ours, public))
 
 
@@ -88,7 +90,7 @@ def test_our_modules_gain_no_names():
 
 
 @pytest.mark.parametrize(
-    "name", ["mmcv._ext", "mmcv.compat", "mmcv.cnn.nope", "mmcv.utils.misc.nope", "mmcv.image.io.nope"]
+    "name", ["mmcv.ops.nope", "mmcv.compat", "mmcv.cnn.nope", "mmcv.utils.misc.nope", "mmcv.image.io.nope"]
 )
 def test_missing_module(name):
     with pytest.raises(ModuleNotFoundError) as caught:

@@ -20,6 +20,9 @@ def build_plugin_layer(cfg: LayerConfig, postfix: int | str = "", **kwargs: Any)
         A name to register it under, and the layer. The name is the class's `_abbr_`, or else its own name
         in snake case, followed by `postfix`.
     """
-    factory = find_layer(cfg, PLUGIN_LAYERS)
-    abbreviation = getattr(factory, "_abbr_", None) or _WORD_BOUNDARY.sub("_", factory.__name__).lower()
-    return numbered(abbreviation, postfix), build_layer(cfg, PLUGIN_LAYERS, **kwargs)
+    name = numbered(_abbreviate(find_layer(cfg, PLUGIN_LAYERS)), postfix)
+    return name, build_layer(cfg, PLUGIN_LAYERS, **kwargs)
+
+
+def _abbreviate(factory: Any) -> str:
+    return getattr(factory, "_abbr_", None) or _WORD_BOUNDARY.sub("_", factory.__name__).lower()

@@ -1,0 +1,92 @@
+"""mmcv's autograd functions. Each has only `apply`, which is our op and brings its own gradient."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from mmfoundation import ops
+
+__all__ = [
+    "ActiveRotatedFilterFunction",
+    "BorderAlignFunction",
+    "BottomPoolFunction",
+    "CARAFEFunction",
+    "CARAFENaiveFunction",
+    "ChamferDistanceFunction",
+    "DeformRoIPoolFunction",
+    "LeftPoolFunction",
+    "NMSop",
+    "PSAMaskFunction",
+    "RiRoIAlignRotatedFunction",
+    "RightPoolFunction",
+    "RoIAlignFunction",
+    "RoIAlignRotatedFunction",
+    "RoIPoolFunction",
+    "RotatedFeatureAlignFunction",
+    "SigmoidFocalLossFunction",
+    "SoftNMSop",
+    "SoftmaxFocalLossFunction",
+    "TopPoolFunction",
+    "psa_mask",
+]
+
+
+def _function(name: str, op: object) -> type:
+    return type(name, (), {"apply": staticmethod(op), "__module__": __name__})  # type: ignore[arg-type]
+
+
+def _numbered(name: str, number: int, choices: Sequence[str]) -> str:
+    if number not in range(len(choices)):
+        raise ValueError(f"{name} must be a key of {dict(enumerate(choices))}, but got {number!r}")
+    return choices[number]
+
+
+def _kept_indices(
+    bboxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    offset: int,
+    score_threshold: float = 0,
+    max_num: int = -1,
+) -> Tensor:
+    return ops.nms(bboxes, scores, iou_threshold, offset, score_threshold, max_num)[1]
+
+
+def _soft_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    sigma: float,
+    min_score: float,
+    method: int,
+    offset: int,
+) -> tuple[Tensor, Tensor]:
+    decay = _numbered("method", method, ("naive", "linear", "gaussian"))
+    return ops.soft_nms(boxes, scores, iou_threshold, sigma, min_score, decay, offset)
+
+
+def psa_mask(input: Tensor, psa_type: int, mask_size: int | Sequence[int]) -> Tensor:
+    """`PSAMask` as a function. `psa_type` is 0 to collect and 1 to distribute."""
+    return ops.PSAMask(_numbered("psa_type", psa_type, ("collect", "distribute")), mask_size)(input)
+
+
+ActiveRotatedFilterFunction = _function("ActiveRotatedFilterFunction", ops.active_rotated_filter)
+BorderAlignFunction = _function("BorderAlignFunction", ops.border_align)
+BottomPoolFunction = _function("BottomPoolFunction", ops.CornerPool("bottom").forward)
+CARAFEFunction = _function("CARAFEFunction", ops.carafe)
+CARAFENaiveFunction = _function("CARAFENaiveFunction", ops.carafe_naive)
+ChamferDistanceFunction = _function("ChamferDistanceFunction", ops.chamfer_distance)
+DeformRoIPoolFunction = _function("DeformRoIPoolFunction", ops.deform_roi_pool)
+LeftPoolFunction = _function("LeftPoolFunction", ops.CornerPool("left").forward)
+NMSop = _function("NMSop", _kept_indices)
+PSAMaskFunction = _function("PSAMaskFunction", psa_mask)
+RiRoIAlignRotatedFunction = _function("RiRoIAlignRotatedFunction", ops.riroi_align_rotated)
+RightPoolFunction = _function("RightPoolFunction", ops.CornerPool("right").forward)
+RoIAlignFunction = _function("RoIAlignFunction", ops.roi_align)
+RoIAlignRotatedFunction = _function("RoIAlignRotatedFunction", ops.roi_align_rotated)
+RoIPoolFunction = _function("RoIPoolFunction", ops.roi_pool)
+RotatedFeatureAlignFunction = _function("RotatedFeatureAlignFunction", ops.rotated_feature_align)
+SigmoidFocalLossFunction = _function("SigmoidFocalLossFunction", ops.sigmoid_focal_loss)
+SoftNMSop = _function("SoftNMSop", _soft_nms)
+SoftmaxFocalLossFunction = _function("SoftmaxFocalLossFunction", ops.softmax_focal_loss)
+TopPoolFunction = _function("TopPoolFunction", ops.CornerPool("top").forward)

@@ -1,0 +1,3 @@
+"""Modules that repos expect, and that cannot be installed."""
+
+__all__: list[str] = []

@@ -87,10 +87,10 @@ def _precision_decorator(
             if not isinstance(self, owners):
                 expected = " or ".join(owner.__name__ for owner in owners)
                 raise TypeError(f"{method.__name__} must be a method of a {expected} to choose its precision")
-            if not getattr(self, "fp16_enabled", False):
+            half = getattr(self, "fp16_dtype", torch.float16)
+            if not getattr(self, "fp16_enabled", False) or half == torch.float32:
                 return method(self, *args, **kwargs)
 
-            half = getattr(self, "fp16_dtype", torch.float16)
             dtypes = (torch.float32, half) if is_half else (half, torch.float32)
             args = tuple(cast_tensor_type(x, *dtypes) if i in positions else x for i, x in enumerate(args))
             kwargs = {k: cast_tensor_type(x, *dtypes) if k in names else x for k, x in kwargs.items()}

@@ -1,11 +1,13 @@
-"""What pyproject.toml cannot say: the native build, and the choice of OpenCV."""
+"""What pyproject.toml cannot say: the native build, the choice of OpenCV, and the .pth file."""
 
 import importlib.metadata
 import sys
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT))
@@ -13,6 +15,7 @@ sys.path.insert(0, str(ROOT))
 from mmfoundation.extension import native_ops  # noqa: E402
 from mmfoundation.extension.toolchain import switch  # noqa: E402
 
+TOP_LEVEL = "mmfoundation/compat/top_level"
 OPENCV = (
     "opencv-python",
     "opencv-contrib-python",
@@ -36,11 +39,28 @@ def runtime_requirements() -> list[str]:
     return [*(line for line in lines if line and not line.startswith("#")), opencv_requirement()]
 
 
+class BuildWithStartupHook(build_py):
+    """Puts a .pth file at the top of the wheel. Python runs them in order of name, and others add paths."""
+
+    def run(self) -> None:
+        super().run()
+        install: Any = self.get_finalized_command("install")
+        top = Path(install.install_lib if self.editable_mode else self.build_lib)
+        self.copy_file(str(ROOT / TOP_LEVEL / "zz_mmfoundation.pth"), str(top))
+
+
+native = native_ops("mmfoundation.ops", "csrc/ops")
+native["cmdclass"]["build_py"] = BuildWithStartupHook
+
 setup(
-    packages=[*find_packages(include=["mmfoundation", "mmfoundation.*"]), "mmfoundation.csrc"],
+    packages=[
+        *find_packages(include=["mmfoundation", "mmfoundation.*"]),
+        "mmfoundation.csrc",
+        "_mmfoundation_startup",
+    ],
     py_modules=["mmcv"],
     package_dir={
-        "": "mmfoundation/compat/top_level",
+        "": TOP_LEVEL,
         "mmfoundation": "mmfoundation",
         "mmfoundation.csrc": "csrc",  # Downstream ops need the headers, and `mmfoundation build` the rest.
     },
@@ -51,5 +71,5 @@ setup(
     },
     install_requires=runtime_requirements(),
     options={"egg_info": {"egg_base": "."}},
-    **native_ops("mmfoundation.ops", "csrc/ops"),
+    **native,
 )

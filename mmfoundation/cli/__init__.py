@@ -16,7 +16,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
-    commands.add_parser("doctor", help="check the installation, and each op on each device")
+    doctor = commands.add_parser("doctor", help="check the installation and each op, or a repo's checkout")
+    doctor.add_argument("path", nargs="?", metavar="PATH", help="a checkout, whose imports are run")
+    doctor.add_argument("config", nargs="?", metavar="CONFIG", help="one of its configs, to be built")
 
     build = commands.add_parser("build", help="compile kernels into this installation")
     build.add_argument(

@@ -5,15 +5,17 @@ import platform
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
+import _mmfoundation_startup as startup
+from mmfoundation.cli import _repo_checks
 from mmfoundation.compat import locate_mmcv, repairs
+from mmfoundation.compat.repos import OPENCV
 from mmfoundation.version import __version__
 
 __all__ = ["OPENCV", "run"]
 
-OPENCV = [
-    f"opencv-{contrib}python{headless}" for contrib in ("", "contrib-") for headless in ("", "-headless")
-]
+_WAS_STARTED = startup.is_installed()  # `import mmcv` would make up for it later.
 _MENDING = {
     "torch": "pip install 'torch>=2.10'",
     "torchvision": "install torch and torchvision together, so that their builds match",
@@ -50,29 +52,55 @@ def _check_mmcv() -> Iterator[str]:
         yield f"The mmcv at {path} hides ours. To use ours: pip uninstall mmcv mmcv-full mmcv-lite"
 
 
-def _show_repairs() -> None:
+def _check_startup() -> Iterator[str]:
+    if not _WAS_STARTED:
+        yield (
+            "Python has not run zz_mmfoundation.pth, so scripts, and modules imported before mmcv, go "
+            "unrepaired. To mend it: install mmfoundation again with pip, into site-packages"
+        )
+
+
+def _show_repairs(folders: list[Path] | None = None) -> int:
+    """Returns how many repairs missed."""
     if not repairs.is_enabled():
         print(f"Repairs are off, because {repairs.SWITCH}=0")
-        return
+        return 0
     print(f"Repairs, in memory ({repairs.SWITCH}=0 turns them off)")
-    folders = list(repairs.installed_folders())
+    folders, missed = folders or _repo_checks.repo_folders(), 0
     for folder in folders:
-        counts = Counter(reason for file in repairs.repaired_files(folder) for reason in file.reasons)
         _show(folder.name, folder)
+        counts = Counter(reason for file in repairs.repaired_files(folder) for reason in file.reasons)
         for reason, count in counts.items():
             _show(f"  in {count} file{'s' * (count > 1)}", reason)
+        for miss in repairs.misses(folder):
+            _show("  MISSED", miss)
+            missed += 1
     if not folders:
         _show("none", "no repo that needs any is installed")
+    return missed
 
 
-def run() -> int:
-    problems = [*_check_packages(), *_check_mmcv()]
-    _show_repairs()
-    if "torch" in sys.modules:
-        from mmfoundation.cli._op_checks import check_kernels
+def run(path: str | None = None, config: str | None = None) -> int:
+    if path and not Path(path).is_dir():
+        raise NotADirectoryError(f"{path} is not a folder")
+    # Configs are usually named from the top of the checkout.
+    files = [Path(config), Path(path or "", config)] if config else []
+    if files and not (files := [file.resolve() for file in files if file.is_file()]):
+        raise FileNotFoundError(f"there is no config {config}")
 
-        problems += check_kernels(_show)
-    print("\nProblems" if problems else "\nAll is well.")
+    problems = [*_check_packages(), *_check_mmcv(), *_check_startup()]
+    missed = _show_repairs([Path(path).resolve()] if path else None)
+    if path:
+        problems += _repo_checks.check_checkout(Path(path), files[0] if files else None)
+    else:
+        problems += _repo_checks.check_installed()
+        if "torch" in sys.modules:
+            from mmfoundation.cli._op_checks import check_kernels
+
+            problems += check_kernels(_show)
+    if missed:
+        print("\nA repair missed: the code is not the release's, and may still have that fault.")
+    print("\nProblems" if problems else "\nNothing else is amiss." if missed else "\nAll is well.")
     for problem in problems:
         print(f"  - {problem}")
     return 1 if problems else 0

@@ -1,24 +1,20 @@
 """`mmfoundation profile`."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import torch
-from torch import nn
 
-from mmfoundation.cnn import MODELS, revert_sync_batchnorm
+from mmfoundation.cnn import revert_sync_batchnorm
+from mmfoundation.compat.models import build_model, dicts_in, uses_mmengine
 from mmfoundation.config import Config
 from mmfoundation.profiling import profile_model
-from mmfoundation.registry import Registry
 from mmfoundation.utils import find_multiple
 
 __all__ = ["run"]
 
-# Configs of mmcv 1's generation do not say whose they are.
-_TOOLBOXES = ("mmdet", "mmpose", "mmseg", "mmcls", "mmrotate")
 _DEFAULT_SIDE = 224
 _COARSEST_STRIDE = 32
 
@@ -42,12 +38,12 @@ def run(
         if not isinstance(config.get("model"), Mapping) or "type" not in config.model:
             raise ValueError("it needs `model = dict(type=...)`")
         doing = f"building {config.model.type} on {device}"
-        model = revert_sync_batchnorm(_build(config)).to(device)
+        model = revert_sync_batchnorm(build_model(config)).to(device)
         shape = shape or [3, *_test_size(config)]
         doing = f"running {config.model.type} on samples of --shape {' '.join(map(str, shape))}"
         batch = torch.randn(batch_size, *shape, device=device)
         # The toolboxes' `forward` wants each sample's records too.
-        if _uses_mmengine(config):
+        if uses_mmengine(config):
             records = _mmengine_records(batch)
             model.forward_dummy = functools.partial(model, data_samples=records, mode="tensor")  # type: ignore[assignment]
         method = "forward_dummy" if hasattr(model, "forward_dummy") else "forward"
@@ -61,21 +57,6 @@ def run(
     return 0
 
 
-def _build(config: Config) -> nn.Module:
-    for settings in _dicts_in(config.model):
-        if isinstance(settings.get("pretrained"), str):  # mmpose would download them
-            settings["pretrained"] = None
-    if _uses_mmengine(config):
-        registries = import_module("mmengine.registry")
-        registries.init_default_scope(config.default_scope)
-        return registries.MODELS.build(import_module("mmengine").ConfigDict(config.model.to_dict()))
-    return _registry_of(config.model.type).build(config.model)
-
-
-def _uses_mmengine(config: Config) -> bool:
-    return bool(config.get("default_scope") and find_spec("mmengine"))
-
-
 def _mmengine_records(batch: torch.Tensor) -> list[Any]:
     sizes = dict.fromkeys(
         ["img_shape", "ori_shape", "pad_shape", "batch_input_shape"], tuple(batch.shape[-2:])
@@ -83,30 +64,9 @@ def _mmengine_records(batch: torch.Tensor) -> list[Any]:
     return [import_module("mmengine.structures").BaseDataElement(metainfo=sizes) for _ in batch]
 
 
-def _registry_of(name: str) -> Registry:
-    """The registry that has this model, importing toolboxes until one does."""
-    installed = [toolbox for toolbox in _TOOLBOXES if find_spec(toolbox)]
-    for toolbox in None, *installed:
-        if toolbox:
-            import_module(f"{toolbox}.models")
-        for registry in _family(MODELS):
-            if name in registry.module_dict or (registry is MODELS and name in registry):
-                return registry
-    raise ValueError(
-        f"no registry has it (toolboxes found: {', '.join(installed) or 'none'}); "
-        "name its package in the config's custom_imports"
-    )
-
-
-def _family(registry: Registry) -> Iterator[Registry]:
-    yield registry
-    for child in registry.children.values():
-        yield from _family(child)
-
-
 def _test_size(config: Config) -> tuple[int, int]:
     """The height and width of images at test time, where the config says so in one of the usual ways."""
-    for settings in _dicts_in([config.get(key) for key in ("data_cfg", "codec", "test_pipeline")]):
+    for settings in dicts_in([config.get(key) for key in ("data_cfg", "codec", "test_pipeline")]):
         match settings:
             case {"image_size": [int(width), int(height)]} | {"input_size": [int(width), int(height)]}:
                 return height, width
@@ -115,12 +75,3 @@ def _test_size(config: Config) -> tuple[int, int]:
             case {"img_scale": [int(a), int(b)]} | {"scale": [int(a), int(b)]}:
                 return find_multiple(min(a, b), _COARSEST_STRIDE), find_multiple(max(a, b), _COARSEST_STRIDE)
     return _DEFAULT_SIDE, _DEFAULT_SIDE
-
-
-def _dicts_in(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _dicts_in(item)

@@ -1,7 +1,9 @@
 """The release of mmcv that we report, since downstream repos assert on it as they are imported."""
 
 import inspect
+import linecache
 import os
+import re
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +15,8 @@ _VARIABLE = "MMFOUNDATION_MMCV_VERSION"
 _FIRST = "1.7.0"  # the last that mmpose 0.29 accepts
 _SECOND = "2.1.0"  # the last that mmdet 3.3 accepts
 _EARLY_SECOND = "2.0.1"  # for repos that stop short of 2.1, as mmdet 3.0 and mmyolo do
+_OLDEST = "mmcv_minimum_version", "MMCV_MIN"
+_NEWEST = "mmcv_maximum_version", "MMCV_MAX"
 
 _in_use: str | None = None  # _FIRST or _SECOND, for the repo that asked last
 
@@ -24,30 +28,37 @@ def parse_version_info(version_str: str, length: int = 4) -> tuple[int | str, ..
     return (*(version.release + (0,) * length)[:length], *stage)
 
 
-def _callers_range() -> tuple[str | None, str | None]:
-    """The oldest and newest mmcv that the calling module accepts, as the repos' `__init__.py` files say them.
-
-    The assert cannot be repaired: it is in the very module that first imports mmcv.
-    """
+def _callers_names() -> dict[str, Any]:
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    names = frame.f_globals if frame else {}
-    return (
-        names.get("mmcv_minimum_version") or names.get("MMCV_MIN"),
-        names.get("mmcv_maximum_version") or names.get("MMCV_MAX"),
-    )
+    return frame.f_globals if frame else {}
+
+
+def _stops_short_of_newest(file: str | None) -> bool:
+    """Whether a module's assert compares its newest version with `<`, where most use `<=`."""
+    text = "".join(linecache.getlines(file or ""))
+    return bool(re.search(r"<\s*[\w.]*\(?\s*mmcv_max|mmcv_max\w*\s*\)?\s*>(?!=)", text, re.IGNORECASE))
+
+
+def _just_below(version: str) -> str:
+    major, minor, patch = (*Version(version).release, 0, 0)[:3]
+    return f"{major}.{minor}.{patch - 1}" if patch else f"{major}.{minor - 1}.99" if minor else _FIRST
 
 
 def _choose() -> str:
+    """A version in the range that the calling module states, as the repos' `__init__.py` files do."""
     global _in_use
-    oldest, newest = _callers_range()
+    names = _callers_names()
+    oldest, newest = (next(filter(None, map(names.get, ways)), None) for ways in (_OLDEST, _NEWEST))
     if oldest and Version(oldest).major >= 2:
         _in_use = _SECOND
         return _EARLY_SECOND if newest and Version(newest) <= Version(_SECOND) else _SECOND
     if oldest or newest:
         _in_use = _FIRST
-        return min(_FIRST, newest or _FIRST, key=Version)
+        if newest and _stops_short_of_newest(names.get("__file__")):
+            newest = _just_below(newest)
+        return max(min(_FIRST, newest or _FIRST, key=Version), oldest or "0", key=Version)
     return _in_use or (_SECOND if find_spec("mmengine") else _FIRST)
 
 

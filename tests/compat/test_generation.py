@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import runpy
 import sys
 from importlib.machinery import SourceFileLoader
 
@@ -32,6 +33,27 @@ def test_a_repo_chooses_by_the_range_that_it_asserts(limits, told, afterwards):
     names = dict(limits)
     exec("import mmcv; told = mmcv.__version__", names)
     assert (names["told"], mmcv.version_info) == (told, afterwards)
+
+
+@pytest.mark.parametrize(
+    ("newest", "check", "told"),
+    [
+        ("1.4.0", "told < digits(MMCV_MAX)", "1.3.99"),
+        ("1.4.2", "digits(MMCV_MAX) > told", "1.4.1"),
+        ("1.4.0", "told <= digits(MMCV_MAX)", "1.4.0"),
+        ("2.0.0", "told < digits(MMCV_MAX)", "1.7.0"),
+    ],
+)
+def test_a_repo_may_stop_short_of_its_maximum(tmp_path, newest, check, told):
+    (tmp_path / "fork.py").write_text(f"""
+import mmcv
+def digits(text):
+    return [int(part) for part in text.split(".")]
+MMCV_MIN, MMCV_MAX = "1.3.8", "{newest}"
+told = digits(version := mmcv.__version__)
+assert {check}
+""")
+    assert runpy.run_path(str(tmp_path / "fork.py"))["version"] == told
 
 
 def test_until_then_an_installed_mmengine_decides(tmp_path, monkeypatch):

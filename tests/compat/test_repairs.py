@@ -9,7 +9,6 @@ import pytest
 
 import mmfoundation
 from mmfoundation.cli import doctor, main
-from mmfoundation.compat.repairs.repair import Repair
 
 ROOT = Path(mmfoundation.__file__).parents[1]
 PATH = os.pathsep.join(map(str, [ROOT / "mmfoundation/compat/top_level", ROOT, "."]))
@@ -147,11 +146,6 @@ torch.save({"meta": {"best": numpy.float64(0.5)}}, "old.pth")  # which torch.loa
 print(mmcv_custom.load_checkpoint("open-mmlab://mine")["meta"]["best"])
 """
     assert python("-c", source, MMCV_HOME=str(fork)).endswith("0.5")
-
-
-def test_a_repair_may_not_add_lines():
-    with pytest.raises(ValueError, match="may not add lines"):
-        Repair("too long", "mmdet.*", "a", "b\nc").apply("a")
 
 
 @pytest.mark.parametrize(

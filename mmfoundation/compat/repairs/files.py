@@ -4,14 +4,26 @@ import difflib
 import io
 import os
 import tokenize
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from importlib.util import decode_source, find_spec
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from mmfoundation.compat.repairs.table import PACKAGES, module_name, repair_source
+from mmfoundation.compat import repos
+from mmfoundation.compat.repairs.engine import apply_repairs
+from mmfoundation.compat.repairs.loading import text_of
+from mmfoundation.compat.repairs.reach import owners_of, repairs_for
 
-__all__ = ["RepairedFile", "installed_folders", "repaired_files"]
+__all__ = [
+    "Miss",
+    "RepairedFile",
+    "code_files",
+    "code_folders",
+    "installed_folders",
+    "misses",
+    "repaired_files",
+]
 
 
 class RepairedFile(NamedTuple):
@@ -31,29 +43,80 @@ class RepairedFile(NamedTuple):
         return b"".join(line if line.endswith(b"\n") else line + unended for line in lines)
 
 
-def repaired_files(folder: Path) -> Iterator[RepairedFile]:
-    """The files in `folder` that a repair changes. Virtual environments inside it are left out."""
+class Miss(NamedTuple):
+    """One of a repo's own repairs that matched less often than its record says it must."""
+
+    release: repos.Release
+    entry: repos.Own
+    found: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.release}: the repair for '{self.entry.repair.reason}' matched {self.found} of "
+            f"{self.entry.matches} times in {self.entry.files}"
+        )
+
+
+def code_folders(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """A repo's folders with the names of their files: not its configs, its build, or an environment in it."""
     for parent, children, names in os.walk(folder):
-        children[:] = sorted(child for child in children if not Path(parent, child, "pyvenv.cfg").exists())
-        for file in (Path(parent, name) for name in sorted(names) if name.endswith(".py")):
-            if file.is_file() and (module := module_name(file)):
-                before = file.read_bytes()
-                try:
-                    source = decode_source(before)
-                except (SyntaxError, UnicodeDecodeError):
-                    continue  # Python could not import it either
-                source, applied = repair_source(module, source, keep_lines=False)
-                if applied:
-                    reasons = list(dict.fromkeys(repair.reason for repair in applied))
-                    yield RepairedFile(
-                        file.relative_to(folder), before, _encode_like(before, source), reasons
-                    )
+        children[:] = sorted(child for child in children if _holds_code(Path(parent, child)))
+        yield Path(parent), sorted(names)
+
+
+def code_files(folder: Path) -> Iterator[Path]:
+    """The Python files that a repo imports or runs."""
+    for parent, names in code_folders(folder):
+        yield from filter(
+            Path.is_file, (parent / name for name in names if name.endswith(".py") and name != "setup.py")
+        )
+
+
+def repaired_files(folder: Path) -> Iterator[RepairedFile]:
+    """The files in `folder` that a repair changes."""
+    folder = folder.resolve()
+    for file in code_files(folder):
+        before = file.read_bytes()
+        repaired = apply_repairs(text_of(before), repairs_for(file))
+        if repaired.counts:
+            reasons = list(dict.fromkeys(repair.reason for repair in repaired.counts))
+            after = _encode_like(before, repaired.after.text)
+            yield RepairedFile(file.relative_to(folder), before, after, reasons)
+
+
+def misses(folder: Path) -> list[Miss]:
+    """The misses of the known repos in `folder`. Their code has changed, so it may still have the fault."""
+    found: dict[repos.Release, Counter[repos.Own]] = defaultdict(Counter)
+    with_scripts = set()
+    for file in code_files(folder.resolve()):
+        for release, path in owners_of(file):
+            counts, entries = found[release], release.repairs_of(path)
+            if path.startswith("tools/"):
+                with_scripts.add(release)
+            for entry in entries:
+                repaired = apply_repairs(text_of(file.read_bytes()), [entry.repair])
+                counts[entry] += repaired.counts[entry.repair] or repaired.count_mended(entry.repair)
+    return [
+        Miss(release, entry, counts[entry])
+        for release, counts in found.items()
+        for entry in release.repairs
+        if counts[entry] < entry.matches and (release in with_scripts or not entry.files.startswith("tools/"))
+    ]
 
 
 def installed_folders() -> Iterator[Path]:
-    """The folder of each importable package that has repairs. Nothing is imported."""
-    for spec in filter(None, map(find_spec, sorted(PACKAGES))):
-        yield from map(Path, spec.submodule_search_locations or ())
+    """The folder of each importable package that has a record. Nothing is imported."""
+    for spec in filter(None, map(find_spec, repos.packages())):
+        if spec.origin:
+            yield Path(spec.origin).parent
+
+
+def _holds_code(folder: Path) -> bool:
+    name = folder.name
+    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+    is_hidden = name.startswith(".") and name != ".mim"
+    is_output = name in ("build", "work_dirs", "site-packages") and not (folder / "__init__.py").exists()
+    return not (is_environment or is_hidden or is_output or name.endswith("configs"))
 
 
 def _encode_like(original: bytes, source: str) -> bytes:

@@ -1,39 +1,107 @@
-"""One entry of the repair table."""
+"""What a repair is, and the two kinds that can be declared without writing a search."""
 
+import ast
 import re
-from fnmatch import fnmatchcase
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from string import Template
+from typing import Any, NamedTuple
 
-__all__ = ["Repair"]
+from mmfoundation.compat.repairs.source import Edit, Source, imported
+
+__all__ = ["Repair", "rewrite", "wrap"]
+
+_HOLE = "_hole_"
+_ATOMS = ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.Dict, ast.Constant
 
 
 class Repair(NamedTuple):
-    """A substitution in the source of some modules. Where `old` is not found, nothing happens.
+    """One fault, and how to mend it.
 
     Attributes:
-        reason: What is wrong, in a line. Entries that mend one fault together share it.
-        modules: Dotted names, apart by spaces, with `*` for any text after the top-level package.
-            A script goes by its path from `tools/`, as in `tools.train`.
-        old: A regular expression, in which `^` and `$` match at each line. It must not match `new`.
-        new: Its replacement, of no more lines.
+        reason: What is wrong, in a line.
+        trigger: A quick look at a file's text. Unless it gives something true, the file is not parsed.
+        find: Gives an edit for each place that has the fault. It finds nothing in its own result.
+        mended: Counts the places that have been mended on disk, as by the diff of `mmfoundation repair`.
     """
 
     reason: str
-    modules: str
-    old: str
-    new: str
+    trigger: Callable[[str], object]
+    find: Callable[[Source], Iterable[Edit]]
+    mended: Callable[[Source], int] = lambda source: 0
 
-    def covers(self, module: str) -> bool:
-        return any(fnmatchcase(module, pattern) for pattern in self.modules.split())
 
-    def apply(self, source: str, keep_lines: bool = True) -> str:
-        """The repaired source. `keep_lines` leaves blank lines for lost ones, so tracebacks stay right."""
+def rewrite(reason: str, old: str, new: str) -> Repair:
+    """Replace an expression or a statement, however it is spaced, quoted or wrapped.
 
-        def replace(match: re.Match[str]) -> str:
-            new = match.expand(self.new)
-            lost = match[0].count("\n") - new.count("\n")
-            if lost < 0:
-                raise ValueError(f"a repair may not add lines, but this one does: {self.reason}")
-            return new + "\n" * lost if keep_lines else new
+    In `old`, `$name` matches any expression, whose text `new` can then use. `new` may also hold
+    `{{module:name}}`, which gets imported. For example: `rewrite(why, "$a.tostring()", "$a.tobytes()")`.
+    """
+    words = re.findall(r"(?<![\w$])\w+", old)
+    template = re.sub(r"\{\{([\w.:]+)\}\}", lambda found: imported(found[1]), new)
 
-        return re.sub(self.old, replace, source, flags=re.MULTILINE)
+    def find(source: Source) -> Iterator[Edit]:
+        for node, holes in _matches(source, old):
+            texts = {name.removeprefix(_HOLE): _operand(source, part) for name, part in holes.items()}
+            yield source.replace(node, Template(template).substitute(texts))
+
+    def mended(source: Source) -> int:
+        return sum(1 for _ in _matches(source, re.sub(r"\{\{[\w.]+:(\w+)\}\}", r"$\1", new)))
+
+    return Repair(reason, lambda text: all(word in text for word in words), find, mended)
+
+
+def wrap(reason: str, definition: str, wrapper: Callable[[Any], Any]) -> Repair:
+    """Decorate the function, class or "Class.method" of that name. `wrapper` must be importable."""
+    *owners, name = definition.split(".")
+    path = f"{wrapper.__module__}.{wrapper.__name__}"
+
+    def definitions(source: Source, wrapped: bool) -> Iterator[ast.stmt]:
+        tree = source.tree
+        nodes: list[ast.FunctionDef | ast.ClassDef] = [
+            *tree.nodes(ast.FunctionDef),
+            *tree.nodes(ast.ClassDef),
+        ]
+        for node in nodes:
+            outer = [each.name for each in tree.ancestors(node) if isinstance(each, ast.ClassDef)]
+            is_wrapped = path in map(tree.resolve, node.decorator_list)
+            if node.name == name and outer[::-1] == owners and is_wrapped == wrapped:
+                yield node
+
+    def find(source: Source) -> Iterator[Edit]:
+        decorator = "@" + imported(f"{wrapper.__module__}:{wrapper.__name__}")
+        return (source.line_before(node.lineno, decorator) for node in definitions(source, wrapped=False))
+
+    return Repair(reason, lambda text: name in text, find, lambda source: len([*definitions(source, True)]))
+
+
+def _matches(source: Source, code: str) -> Iterator[tuple[ast.AST, dict[str, ast.AST]]]:
+    pattern = _parse(code)
+    for node in source.tree.nodes(type(pattern)):
+        holes: dict[str, ast.AST] = {}
+        if _fits(pattern, node, holes):
+            yield node, holes
+
+
+@cache
+def _parse(code: str) -> ast.AST:
+    statement = ast.parse(code.replace("$", _HOLE)).body[0]
+    return statement.value if isinstance(statement, ast.Expr) else statement
+
+
+def _fits(pattern: Any, node: Any, holes: dict[str, ast.AST]) -> bool:
+    if isinstance(pattern, ast.Name) and pattern.id.startswith(_HOLE) and isinstance(node, ast.expr):
+        return ast.unparse(holes.setdefault(pattern.id, node)) == ast.unparse(node)
+    if type(pattern) is not type(node):
+        return False
+    if isinstance(pattern, list):
+        return len(pattern) == len(node) and all(map(_fits, pattern, node, [holes] * len(node)))
+    if isinstance(pattern, ast.AST):
+        return all(_fits(value, getattr(node, field), holes) for field, value in ast.iter_fields(pattern))
+    return bool(pattern == node)
+
+
+def _operand(source: Source, node: ast.AST) -> str:
+    """A node's text, in a form that means the same wherever it is put."""
+    text = source.text_of(node)
+    return text if isinstance(node, _ATOMS) and "\n" not in text else f"({text})"

@@ -1,25 +1,13 @@
-"""The repair table against the real repos."""
+"""The repairs against the real repos."""
 
 import importlib
 
 import torch
-
-from mmfoundation.compat import repairs
-from mmfoundation.compat.repairs import mmcv1, table
+from installed_repos import check_repairs
 
 
-def test_each_repair_is_needed_compiles_and_applies_once():
-    used = set()
-    for folder in repairs.installed_folders():
-        for file in repairs.repaired_files(folder):
-            module = table.module_name(folder / file.path)
-            source, applied = table.repair_source(module, file.before.decode())
-            compile(source, file.path, "exec")
-            compile(file.after, file.path, "exec")
-            assert source.count("\n") == file.before.count(b"\n")
-            assert table.repair_source(module, source)[1] == []
-            used.update(applied)
-    assert {repair.modules for repair in set(mmcv1.REPAIRS) - used} == {"mmcv_custom.checkpoint"}
+def test_each_repair_matches_compiles_and_applies_once():
+    check_repairs(["mmcls", "mmdet", "mmpose", "mmrotate", "mmseg"])
 
 
 def test_a_pose_head_scores_in_bfloat16():

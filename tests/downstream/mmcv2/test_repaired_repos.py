@@ -1,27 +1,17 @@
-"""The repair table against mmengine and its repos."""
+"""The repairs against mmengine and its repos."""
 
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+from installed_repos import check_repairs
 from mmengine.structures import InstanceData
 from mmengine.utils import get_installed_path, is_installed
 
-from mmfoundation.compat import repairs
-from mmfoundation.compat.repairs import mmcv2, table
 
-
-def test_each_repair_is_needed_compiles_and_applies_once():
-    used = set()
-    for folder in repairs.installed_folders():
-        for file in repairs.repaired_files(folder):
-            module = table.module_name(folder / file.path)
-            source, applied = table.repair_source(module, file.before.decode())
-            compile(source, file.path, "exec")
-            assert table.repair_source(module, source)[1] == []
-            used.update(applied)
-    assert set(mmcv2.REPAIRS) <= used
+def test_each_repair_matches_compiles_and_applies_once():
+    check_repairs(["mmdet", "mmengine", "mmpose", "mmpretrain"])
 
 
 def test_packages_are_found_without_pkg_resources():

@@ -5,7 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from mmfoundation.cli._pip import pip
+from mmfoundation.compat.installing.pip import pip
 
 __all__ = ["buildable_checkout", "portable_xtcocotools"]
 

@@ -1,0 +1,47 @@
+"""What we know about packages that are no repos."""
+
+__all__ = ["IN_PLACE_OF", "LEFT_OUT", "OPENCV", "PROVIDERS"]
+
+OPENCV = [
+    f"opencv-{contrib}python{headless}" for contrib in ("", "contrib-") for headless in ("", "-headless")
+]
+
+#: Distributions that are never installed, with the reason.
+LEFT_OUT = {
+    **dict.fromkeys(["mmcv", "mmcv-full", "mmcv-lite"], "mmfoundation takes its place"),
+    **dict.fromkeys(OPENCV, "it would overwrite the OpenCV that mmfoundation came with"),
+    **dict.fromkeys(["apex", "multiscaledeformableattention"], "mmfoundation has a stand-in for it"),
+    **dict.fromkeys(["argparse", "dataclasses", "pathlib", "typing"], "it is a part of Python"),
+    "chumpy": "it does not build, and the repos never import it",
+}
+
+#: Distributions that no longer install, and the ones that serve instead.
+IN_PLACE_OF = {"mmpycocotools": "pycocotools", "mmlvis": "lvis", "sklearn": "scikit-learn"}
+
+_SAME_NAME = """
+    accelerate av decord diffusers e2cnn easydict einops fairscale ftfy future fvcore h5py imagecorruptions
+    imageio imgaug ipdb joblib kornia lap lmdb loguru lpips lvis matplotlib motmetrics munkres nltk numba
+    omegaconf onnx onnxruntime pandas peft plyfile poseval prettytable psutil pyclipper pycocotools
+    pyquaternion regex requests rich scipy seaborn sentencepiece shapely six smplx supervision tabulate
+    tensorboard termcolor terminaltables thop tifffile timm tokenizers torchinfo torchmetrics torchsummary
+    transformers trimesh wandb xtcocotools yacs
+"""
+#: By the name that is imported, the requirement that provides it. Nothing else is ever installed for an
+#: import, since anyone may have put a package of that name on PyPI.
+PROVIDERS = {
+    **{name: name for name in _SAME_NAME.split()},
+    "Cython": "cython",
+    "IPython": "ipython",
+    "albumentations": "albumentations==1.3.1",  # Later ones ignore arguments that the repos' configs give.
+    "attr": "attrs",
+    "attrs": "attrs",
+    "cityscapesscripts": "cityscapesscripts",
+    "importlib_metadata": "importlib-metadata",
+    "json_tricks": "json-tricks",
+    "nuscenes": "nuscenes-devkit",
+    "open_clip": "open-clip-torch",
+    "pywt": "pywavelets",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "tensorboardX": "tensorboardx",
+}

@@ -1,0 +1,111 @@
+"""Object detection and instance segmentation."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from mmfoundation.compat.repairs.repair import rewrite, wrap
+from mmfoundation.compat.repos._distributed import cpu_processes
+from mmfoundation.compat.repos._record import Own, Repo
+from mmfoundation.compat.repos._reppoints import FLAGS_BESIDE_POINTS
+
+__all__ = ["RECORDS", "also_outside_the_image"]
+
+_TRANSFORMERS_5 = "it was written for transformers 4"
+_BERT = "mmfoundation.compat.runtime.bert"
+
+
+def also_outside_the_image(paste: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(paste)
+    def _do_paste_mask(masks: Any, boxes: Any, img_h: int, img_w: int, skip_empty: bool = True) -> Any:
+        # To skip what is empty, it cuts the image down to the boxes, and fails if nothing is left.
+        skip_empty = (
+            skip_empty and not ((boxes[:, 2:] < 0) | (boxes[:, :2] > boxes.new_tensor([img_w, img_h]))).any()
+        )
+        return paste(masks, boxes, img_h, img_w, skip_empty)
+
+    return _do_paste_mask
+
+
+_MASKS = Own(
+    "models/roi_heads/mask_heads/fcn_mask_head.py",
+    wrap(
+        "on the CPU, it fails on the mask of a box that lies outside the image",
+        "_do_paste_mask",
+        also_outside_the_image,
+    ),
+    versions=">=2",
+)
+_FIRST = (
+    _MASKS,
+    Own("models/dense_heads/reppoints_head.py", FLAGS_BESIDE_POINTS, versions=">=2.19"),
+    Own("utils/util_distribution.py", cpu_processes("build_ddp"), versions=">=2.24"),
+    Own(
+        "datasets/coco.py",
+        rewrite(
+            "it was written for mmpycocotools",
+            "getattr(pycocotools, '__version__', '0')",
+            "pycocotools.__version__",  # which the general repair then supplies
+        ),
+        matches=0,
+        versions="<2.12",
+    ),
+)
+_SECOND = (
+    _MASKS,
+    Own(
+        "models/dense_heads/base_dense_head.py",
+        rewrite(
+            "it asks every head for its loss_cls, which SSD's lacks",
+            "getattr(self.loss_cls, $name, False)",
+            "getattr(getattr(self, 'loss_cls', None), $name, False)",
+        ),
+        versions=">=3.2",
+    ),
+    Own(
+        "models/language_models/bert.py",
+        rewrite(_TRANSFORMERS_5, "self.tokenizer.batch_encode_plus", "self.tokenizer.__call__"),
+        versions=">=3.1",
+    ),
+    Own(
+        "models/language_models/bert.py",
+        rewrite(
+            _TRANSFORMERS_5,
+            "self.model(input_ids=$ids, attention_mask=mask, position_ids=$places, token_type_ids=$types,"
+            " output_hidden_states=True)",
+            "self.model(input_ids=$ids,"
+            f" attention_mask={{{{{_BERT}:mask_for_bert}}}}(mask, self.model.dtype),"
+            " position_ids=$places, token_type_ids=$types, output_hidden_states=True)",
+        ),
+        versions=">=3.2",
+    ),
+    Own(
+        "models/utils/vlfuse_helper.py",
+        rewrite(
+            _TRANSFORMERS_5,
+            "self.get_extended_attention_mask($mask, $shape, $device)",
+            f"{{{{{_BERT}:additive_mask}}}}($mask, self.dtype)",
+        ),
+        versions=">=3.1",
+    ),
+    Own(
+        "models/utils/vlfuse_helper.py",
+        rewrite(  # The parent class now passes keywords that mmdet's attention lacks.
+            _TRANSFORMERS_5,
+            "self.attention($states, $mask, None, output_attentions=False, past_key_value=None)",
+            "(self.attention.output(self.attention.self($states, $mask)[0], $states),)",
+        ),
+        versions=">=3.1",
+    ),
+)
+
+RECORDS = [
+    Repo("mmdet", "<3", 1, repairs=_FIRST, fragments=("common/*",)),
+    Repo(
+        "mmdet",
+        ">=3.0.0a0,<4",
+        2,
+        repairs=_SECOND,
+        fragments=("*common/*", "*/override_category.py", "*_tta.py"),
+    ),
+]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmfoundation.ops._onnx_graph import as_size, node, unknown_size
+from mmfoundation.ops._onnx_graph import as_size, is_opset_before, node, unknown_size
 from mmfoundation.ops._tensors import LONGEST_SIDE, accumulation_dtype
 
 __all__ = ["carafe", "corner_pool", "deform_attn", "deform_conv", "nms", "rank", "roi_align"]
@@ -84,48 +84,73 @@ def roi_align(
         low, high = low + 0.5, high.maximum(low + 1) + 0.5
     elif sampling_ratio <= 0:
         high = high.maximum(low)  # Or onnxruntime would take a negative number of samples.
-    pool = _pool_maxima if take_max else _pool_means
-    return pool(maps, images, low, high, height, width, max(sampling_ratio, 0)).to(input.dtype)
+    settings = height, width, max(sampling_ratio, 0)
+    if take_max:
+        return _pool_samples(maps, images, low, high, *settings, take_max=True).to(input.dtype)
+    pooled = _pool_means(maps, images, low, high, *settings)
+    if aligned and is_opset_before(16):  # RoiAlign then widens a region to one pixel, so redo the thin ones.
+        shortest = (high - low).amin(1)
+        has_samples = shortest > (0 if sampling_ratio <= 0 else -torch.inf)
+        thin = (has_samples & (shortest < 1)).nonzero()[:, 0]
+        redone = _pool_samples(maps, images[thin], low[thin], high[thin], *settings, take_max=False)
+        pooled = pooled.where(has_samples[:, None, None, None], 0).index_put((thin,), redone)
+    return pooled.to(input.dtype)
 
 
 def _pool_means(
     maps: Tensor, images: Tensor, low: Tensor, high: Tensor, height: int, width: int, ratio: int
 ) -> Tensor:
+    corners = torch.cat([low, high], 1)
+    is_old = is_opset_before(16)  # Pixels then have their centres at whole numbers.
     return node(
         "RoiAlign",
-        *(maps, torch.cat([low, high], 1), images),
-        since=16,
+        *(maps, corners - 0.5 if is_old else corners, images),
+        since=11,
         dtype=maps.dtype,
         shape=(images.size(0), maps.size(1), height, width),
         output_height=height,
         output_width=width,
         sampling_ratio=ratio,
-        coordinate_transformation_mode="half_pixel",
+        **({} if is_old else {"coordinate_transformation_mode": "half_pixel"}),
     )
 
 
-def _pool_maxima(
-    maps: Tensor, images: Tensor, low: Tensor, high: Tensor, height: int, width: int, ratio: int
+def _pool_samples(
+    maps: Tensor,
+    images: Tensor,
+    low: Tensor,
+    high: Tensor,
+    height: int,
+    width: int,
+    ratio: int,
+    take_max: bool,
 ) -> Tensor:
-    """RoiAlign's own "max" is not over bilinear samples, so each sample becomes a region of its own."""
+    """Each sample becomes a region of its own. RoiAlign's own "max" is not over bilinear samples."""
 
     def along(axis: int, bins: int) -> tuple[Tensor, Tensor]:
-        """(R, bins, samples) positions, and their counts. A region with fewer samples repeats its last."""
+        """(R, bins, samples) positions, and (R, 1, samples) weights. Spare samples repeat the last one."""
         start = low[:, axis, None, None]
         length = (high[:, axis, None, None] - start) / bins
         counts = torch.full_like(length, ratio) if ratio else length.ceil()
         most = ratio or as_size(F.pad(counts.flatten(), (0, 1), value=1).max().long())
-        shares = (_indices(most, maps).to(maps.dtype) + 0.5).minimum(counts - 0.5) / counts.clamp(min=1)
-        return start + (_indices(bins, maps)[:, None] + shares) * length, counts
+        steps = _indices(most, maps).to(maps.dtype) + 0.5
+        shares = steps.minimum(counts - 0.5) / counts.clamp(min=1)
+        weights = (steps < counts).to(maps.dtype) / counts.clamp(min=1)
+        return start + (_indices(bins, maps)[:, None] + shares) * length, weights
 
     (x, columns), (y, rows) = along(0, width), along(1, height)
     x, y, images = torch.broadcast_tensors(
         x[:, None, :, None], y[:, :, None, :, None], images[:, None, None, None, None]
     )
     points = torch.stack([x.flatten(), y.flatten()], 1)
-    samples = _pool_means(maps, images.flatten(), points, points, 1, 1, 1)
-    maxima = samples.reshape(*x.shape, maps.size(1)).amax((3, 4)).permute(0, 3, 1, 2)
-    return maxima.where((rows * columns > 0)[..., None], 0)
+    samples = _pool_means(maps, images.flatten(), points - 0.5, points + 0.5, 1, 1, 1)
+    samples = samples.reshape(*x.shape, maps.size(1))
+    weights = rows[:, :, None, :, None, None] * columns[:, :, None, None, :, None]
+    if take_max:
+        pooled = samples.amax((3, 4)).where(weights[:, :, :, 0, 0] > 0, 0)
+    else:
+        pooled = (samples * weights).sum((3, 4))
+    return pooled.permute(0, 3, 1, 2)
 
 
 def deform_conv(

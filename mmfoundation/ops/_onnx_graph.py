@@ -7,12 +7,39 @@ from typing import Any
 import torch
 from torch import Tensor
 
-__all__ = ["as_size", "is_recording", "node", "translate", "unknown_size"]
+__all__ = [
+    "as_size",
+    "is_inside_function",
+    "is_opset_before",
+    "is_recording",
+    "node",
+    "translate",
+    "unknown_size",
+]
 
 
 def is_recording() -> bool:
     """Whether either exporter is at work. An eager call does not load `torch.onnx` to find out."""
     return (torch.compiler.is_compiling() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
+
+
+def is_inside_function() -> bool:
+    """Whether the tracer is in the `forward` of an autograd function, whose `symbolic` then gives the graph.
+
+    torch turns forward-mode gradients off there, and otherwise only for inference mode.
+    """
+    return torch.jit.is_tracing() and not (
+        torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
+    )
+
+
+def is_opset_before(version: int) -> bool:
+    """Whether the graph is for an older opset. Only the TorchScript exporter writes those itself."""
+    if not torch.jit.is_tracing():
+        return False
+    from torch.onnx._internal.torchscript_exporter._globals import GLOBALS
+
+    return GLOBALS.export_onnx_opset_version < version
 
 
 def translate(op: Any, args: Sequence[Any]) -> Any:

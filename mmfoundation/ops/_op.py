@@ -15,7 +15,7 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.overrides import handle_torch_function, has_torch_function
 
 from mmfoundation.ops._native import Kernels, libraries_of
-from mmfoundation.ops._onnx_graph import translate
+from mmfoundation.ops._onnx_graph import is_inside_function, translate
 from mmfoundation.ops._tensors import gradient_format
 
 __all__ = ["OPS", "Op", "declared_ops", "is_under_function_mode"]
@@ -126,7 +126,7 @@ class Op:
         if not _is_traced(args[0]):
             # The dispatcher's Python layers would cost more than a small kernel does.
             return self._run_eagerly(*args)
-        if self.onnx is not None and torch.onnx.is_in_onnx_export():
+        if self.onnx is not None and torch.onnx.is_in_onnx_export() and not is_inside_function():
             return translate(self, args)
         if any(
             unpack_dual(args[i]).tangent is not None for i in self.gradient_positions if args[i] is not None

@@ -145,12 +145,15 @@ def test_nms_on_odd_boxes_scores_and_labels(export, threshold, labels):
 @pytest.mark.parametrize("aligned", [True, False])
 @pytest.mark.parametrize("mode", ["avg", "max"])
 @pytest.mark.parametrize("ratio", [0, 2])
-def test_roi_align_with_each_option_on_odd_regions(export, ratio, mode, aligned):
-    compare = export(layer(ops.RoIAlign, (2, 3), 0.5, ratio, mode, aligned, on=regions))
+@pytest.mark.parametrize("opset", [11, 16])
+def test_roi_align_with_each_option_on_odd_regions(export, opset, ratio, mode, aligned):
+    compare = export(layer(ops.RoIAlign, (2, 3), 0.5, ratio, mode, aligned, on=regions), opset_version=opset)
     rois = random_rois(40, 2, extent=20)
     rois[:4], rois[4:8] = rois[:4, [0, 3, 4, 1, 2]], rois[4:8, [0, 3, 2, 1, 4]]
     rois[8:12, 3:] = rois[8:12, 1:3] + torch.tensor([0, 0.1, 0.5, 1])[:, None]
+    rois[12:16, 3], rois[16:20, 4] = rois[12:16, 1] + 0.7, rois[16:20, 2] + 1.3  # Thin along one side.
     compare(*maps(2), rois)
+    compare(*maps(2), torch.tensor([[1, 1.3, 2, 9, 11]]))
     compare(*maps(2), rois[:0])
 
 
@@ -213,8 +216,8 @@ def test_the_default_exporter_names_it_too(export):
 
 
 def test_what_onnx_cannot_hold_is_refused(export):
-    with pytest.raises(ValueError, match="RoiAlign needs opset_version=16"):
-        export(TRANSLATED["RoIAlign"], opset_version=11)
+    with pytest.raises(ValueError, match="RoiAlign needs opset_version=11"):
+        export(TRANSLATED["RoIAlign"], opset_version=10)
     with pytest.raises(NotImplementedError, match=r"nms .* negative iou_threshold"):
         export(calling(ops.nms, -1, on=detections))
     with pytest.raises(ValueError, match="scores must have the shape"):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from mmfoundation.ops._deform_conv import deform_conv
 from mmfoundation.ops._deform_layer import DeformLayer, PackedLayer, Size
+from mmfoundation.ops._function import OpFunction
 from mmfoundation.ops._tensors import as_pair
 from mmfoundation.utils import deprecated_api_warning
 
@@ -49,10 +50,10 @@ def _refuse_bias(bias: object) -> None:
         raise ValueError("bias must be False: only the modulated deformable convolution has one")
 
 
-class DeformConv2dFunction:
+class DeformConv2dFunction(OpFunction):
     """`deform_conv2d`, for code that calls `apply`."""
 
-    apply = staticmethod(deform_conv2d)
+    op = staticmethod(deform_conv2d)
 
 
 class DeformConv2d(DeformLayer):

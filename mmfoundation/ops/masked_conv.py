@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmfoundation.ops._function import OpFunction
 from mmfoundation.ops._tensors import FLOATS, INTEGERS, as_pair, check_range, check_tensor
 
 __all__ = ["MaskedConv2d", "MaskedConv2dFunction", "masked_conv2d"]
@@ -60,10 +61,10 @@ def masked_conv2d(
     return F.conv2d(features, weight, bias, stride, padding, dilation, groups).where(wanted[:, None], 0)
 
 
-class MaskedConv2dFunction:
+class MaskedConv2dFunction(OpFunction):
     """`masked_conv2d` under the name that mmcv gives it as an autograd function."""
 
-    apply = staticmethod(masked_conv2d)
+    op = staticmethod(masked_conv2d)
 
 
 class MaskedConv2d(nn.Conv2d):

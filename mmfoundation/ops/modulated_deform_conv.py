@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from mmfoundation.ops._deform_conv import deform_conv, output_size
 from mmfoundation.ops._deform_layer import DeformLayer, PackedLayer, Size
+from mmfoundation.ops._function import OpFunction
 from mmfoundation.ops._tensors import as_pair
 from mmfoundation.utils import deprecated_api_warning
 
@@ -56,10 +57,10 @@ def _leading_elements(maps: Tensor, height: int, width: int) -> Tensor:
     return maps.flatten(1)[:, : channels * height * width].reshape(batch, channels, height, width)
 
 
-class ModulatedDeformConv2dFunction:
+class ModulatedDeformConv2dFunction(OpFunction):
     """`modulated_deform_conv2d`, for code that calls `apply`."""
 
-    apply = staticmethod(modulated_deform_conv2d)
+    op = staticmethod(modulated_deform_conv2d)
 
 
 class ModulatedDeformConv2d(DeformLayer):

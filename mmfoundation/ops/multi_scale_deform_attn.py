@@ -11,6 +11,7 @@ from mmfoundation.cnn.base_module import BaseModule
 from mmfoundation.cnn.utils.weight_init import InitConfig
 from mmfoundation.ops import _onnx
 from mmfoundation.ops._bilinear import sample_padded
+from mmfoundation.ops._function import OpFunction
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._tensors import INTEGERS, accumulation_dtype, check_range, check_tensor, unflatten
@@ -61,11 +62,11 @@ def multi_scale_deformable_attention(
     return _deform_attn(value, spatial_shapes, level_start_index, sampling_locations, weights)
 
 
-class MultiScaleDeformableAttnFunction:
+class MultiScaleDeformableAttnFunction(OpFunction):
     """`multi_scale_deformable_attention` as mmcv spells it. `im2col_step` changes nothing."""
 
     @staticmethod
-    def apply(
+    def op(
         value: Tensor,
         value_spatial_shapes: Tensor,
         value_level_start_index: Tensor,

@@ -1,10 +1,11 @@
-"""mmcv's autograd functions. Each has only `apply`, which is our op and brings its own gradient."""
+"""mmcv's autograd functions. `mmfoundation.ops` has the four that mmcv exports by name."""
 
 from collections.abc import Sequence
 
 from torch import Tensor
 
 from mmfoundation import ops
+from mmfoundation.ops._function import OpFunction
 
 __all__ = [
     "ActiveRotatedFilterFunction",
@@ -32,7 +33,7 @@ __all__ = [
 
 
 def _function(name: str, op: object) -> type:
-    return type(name, (), {"apply": staticmethod(op), "__module__": __name__})  # type: ignore[arg-type]
+    return type(name, (OpFunction,), {"op": staticmethod(op), "__module__": __name__})  # type: ignore[arg-type]
 
 
 def _numbered(name: str, number: int, choices: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from mmfoundation.compat.repairs.repair import rewrite, wrap
@@ -9,7 +10,7 @@ from mmfoundation.compat.repos._distributed import cpu_processes
 from mmfoundation.compat.repos._record import Own, Repo
 from mmfoundation.compat.repos._reppoints import FLAGS_BESIDE_POINTS
 
-__all__ = ["RECORDS", "also_outside_the_image"]
+__all__ = ["RECORDS", "also_outside_the_image", "without_padding"]
 
 _TRANSFORMERS_5 = "it was written for transformers 4"
 _BERT = "mmfoundation.compat.runtime.bert"
@@ -27,6 +28,22 @@ def also_outside_the_image(paste: Callable[..., Any]) -> Callable[..., Any]:
     return _do_paste_mask
 
 
+def without_padding(detect: Callable[..., Any]) -> Callable[..., Any]:
+    """An exported graph fills its output up with rows that score zero. PyTorch's results have none."""
+
+    def trimmed(result: Any) -> Any:
+        if not isinstance(result, tuple):
+            return [boxes[boxes[:, 4] > 0] for boxes in result]
+        pairs = zip(*result, strict=True)
+        return trimmed(result[0]), [list(compress(masks, boxes[:, 4] > 0)) for boxes, masks in pairs]
+
+    @functools.wraps(detect)
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return list(map(trimmed, detect(*args, **kwargs)))
+
+    return forward
+
+
 _MASKS = Own(
     "models/roi_heads/mask_heads/fcn_mask_head.py",
     wrap(
@@ -40,6 +57,15 @@ _FIRST = (
     _MASKS,
     Own("models/dense_heads/reppoints_head.py", FLAGS_BESIDE_POINTS, versions=">=2.19"),
     Own("utils/util_distribution.py", cpu_processes("build_ddp"), versions=">=2.24"),
+    Own(
+        "core/export/model_wrappers.py",
+        wrap(
+            "it takes an ONNX graph's padding for detections, so --verify fails",
+            "DeployBaseDetector.forward",
+            without_padding,
+        ),
+        versions=">=2.14",
+    ),
     Own(
         "datasets/coco.py",
         rewrite(

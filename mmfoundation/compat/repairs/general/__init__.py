@@ -11,10 +11,21 @@ from mmfoundation.compat.repairs.general import (
     late_switch,
     local_rank,
     mmpycocotools,
+    onnx_opset,
     torch_load,
 )
 
 __all__ = ["GENERAL"]
 
-_KINDS = dropped_names, changed_calls, local_rank, torch_load, cuda, index_device, late_switch, mmpycocotools
+_KINDS = (
+    dropped_names,
+    changed_calls,
+    local_rank,
+    torch_load,
+    cuda,
+    index_device,
+    late_switch,
+    mmpycocotools,
+    onnx_opset,
+)
 GENERAL = [repair for kind in _KINDS for repair in kind.REPAIRS]

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from made_up import write_files
 
 import mmfoundation
 from mmfoundation.cli import doctor, main
@@ -85,16 +86,14 @@ if __name__ == '__main__':
 
 @pytest.fixture
 def fork(tmp_path):
-    for name, source in FORK.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(source.lstrip())
-    return tmp_path
+    return write_files(tmp_path, FORK)
 
 
 @pytest.fixture
 def python(fork):
     def run(*args, **variables):
-        env = os.environ | {"PYTHONPATH": PATH, "PYTHONDONTWRITEBYTECODE": ""} | variables
+        settings = {"PYTHONPATH": PATH, "PYTHONDONTWRITEBYTECODE": "", "XDG_CACHE_HOME": str(fork / ".cache")}
+        env = os.environ | settings | variables
         done = subprocess.run([sys.executable, *args], cwd=fork, env=env, capture_output=True, text=True)
         return done.stdout.strip() if done.returncode == 0 else done.stderr
 
@@ -131,6 +130,81 @@ def test_modules_that_were_imported_before_mmcv_or_import_it(python):
 def test_a_script_is_repaired_and_runs_once(python):
     assert python("tools/train.py", "--local-rank=1") == "started\n1 True"
     assert "unrecognized" in python("tools/train.py", "--local-rank=1", MMFOUNDATION_REPAIRS="0")
+
+
+SCRIPT = """
+'''Its docstring.'''
+from collections import Sized
+import multiprocessing, sys, beside, mmcv
+
+def work():
+    return Sized.__name__
+
+if __name__ == '__main__':
+    with multiprocessing.get_context('spawn').Pool(1) as pool:
+        print(pool.apply(work), __doc__, __spec__, __file__.endswith('tools/show.py'), sys.argv)
+    raise KeyError('the last line')
+"""
+
+
+def test_a_script_is_repaired_from_its_first_line_and_runs_as_python_runs_it(fork):
+    write_files(fork, {"tools/show.py": SCRIPT, "tools/beside.py": ""})
+    done = subprocess.run([sys.executable, "tools/show.py", "-x"], cwd=fork, capture_output=True, text=True)
+    assert done.stdout == "Sized Its docstring. None True ['tools/show.py', '-x']\n"
+    assert "show.py\", line 11, in <module>\n    raise KeyError('the last line')" in done.stderr
+
+
+def test_unrelated_code_is_left_alone_and_loads_nothing_of_ours(python, fork):
+    old = "from collections import Sized"
+    write_files(fork, {"other/tools/run.py": old, "mmunknown/__init__.py": old, "library.py": old})
+    for args in ["other/tools/run.py"], ["-c", "import mmunknown"], ["-c", "import mmcv, library"]:
+        assert "cannot import name 'Sized'" in python(*args)
+    assert python("-c", "import json, mmap, sys; print('mmfoundation' in sys.modules)") == "False"
+
+
+@pytest.mark.parametrize(
+    ("version", "angle"), [("0.3.4", "1"), ("0.2.0", "2"), ("1.0.0rc1", "2"), ("7.0", "2")]
+)
+def test_a_repos_own_repair_keeps_to_its_versions(python, fork, version, angle):
+    head = "class self:\n    separate_angle, seprate_angle = 1, 2\nprint(self.seprate_angle)"
+    files = {
+        "__init__.py": "",
+        "version.py": "__version__ = '0.3.4'",
+        "models/dense_heads/csl_rotated_fcos_head.py": head,
+    }
+    write_files(fork / "mmrotate", files)
+    command = "-m", "mmrotate.models.dense_heads.csl_rotated_fcos_head"
+    assert python(*command) == "1"  # which fills the cache
+    write_files(fork, {"mmrotate/version.py": f"__version__ = '{version}'"})
+    assert python(*command) == angle
+
+
+def test_the_cache_follows_the_file_and_may_be_damaged_or_unwritable(python, fork):
+    assert python("-c", WHOLE).startswith("3 ")
+    (fork / "mmpose/sizes.py").write_text("def whole(number): return np.int(-number)")
+    assert python("-c", WHOLE).startswith("-3 ")
+    entries = list(fork.glob(".cache/mmfoundation/repairs/*"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:25])
+    assert python("-c", WHOLE).startswith("-3 ")
+    assert python("-c", WHOLE, XDG_CACHE_HOME=str(fork / "mmpose/sizes.py")).startswith("-3 ")
+
+
+def test_stand_ins_answer_a_repo_only_and_the_real_module_wins(python, fork):
+    files = {
+        "mmdet/uses.py": "import pkg_resources; print(pkg_resources.get_distribution('pytest>=1').version)",
+        "site-packages/library.py": "from importlib.util import find_spec; print(find_spec('apex'))",
+        "real/apex.py": "print('real')",
+    }
+    write_files(fork, files)
+    assert python("-c", "import mmdet.uses") == pytest.__version__
+    assert python("-c", "import mmcv, sys; sys.path += ['site-packages']; import library") == "None"
+    assert python("-c", "import mmcv, sys; sys.path += ['real']; import apex") == "real"
+    source = (
+        "import mmcv, apex.amp, MultiScaleDeformableAttention as op; print(apex.amp.__name__, op.__name__)"
+    )
+    assert [name.split(".")[2] for name in python("-c", source).split()] == ["stand_ins"] * 2
 
 
 def test_a_spawned_worker(python):

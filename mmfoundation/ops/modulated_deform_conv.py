@@ -112,6 +112,6 @@ class ModulatedDeformConv2dPack(ModulatedDeformConv2d, PackedLayer):
             self._zero_conv_offset()
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
-        predicted = self.conv_offset(x)
-        offset, logits = predicted.split(predicted.size(1) // 3 * 2, dim=1)
+        taps = self.deform_groups * self.kernel_size[0] * self.kernel_size[1]
+        offset, logits = self.conv_offset(x).split([2 * taps, taps], dim=1)
         return super().forward(x, offset, logits.sigmoid())

@@ -6,6 +6,7 @@ from mmfoundation.compat.repos._record import Own, Repo
 __all__ = ["RECORDS"]
 
 _CLASSES = "mmfoundation.compat.inner.autograd"
+_DEFORM_CONV = "'mmcv.ops.deform_conv.DeformConv2dFunction'"
 # Its own cap on protobuf would hold onnx back for years, and it leaves the choice of a runtime to the user.
 _NEEDS = "protobuf", "onnxruntime"
 
@@ -26,6 +27,14 @@ _REPAIRS = (
             "our ops' classes take a symbolic, but are not derived from torch's",
             "issubclass(origin_func, Function)",
             "hasattr(origin_func, 'backward')",
+        ),
+    ),
+    Own(
+        "mmcv/ops/deform_conv.py",
+        rewrite(
+            "it exports DeformConv2d as a plugin that it has only for TensorRT",
+            f"$rewriter.register_symbolic({_DEFORM_CONV})",
+            f"$rewriter.register_symbolic({_DEFORM_CONV}, backend='tensorrt')",
         ),
     ),
     Own(

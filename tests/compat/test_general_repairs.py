@@ -4,7 +4,10 @@ import argparse
 import functools
 import os
 import pickle
+import pkgutil
 import random
+import subprocess
+import sys
 import textwrap
 from types import SimpleNamespace
 from unittest import mock
@@ -13,6 +16,7 @@ import numpy as np
 import pytest
 import torch
 
+from mmfoundation.compat import runtime
 from mmfoundation.compat.repairs.engine import apply_repairs
 from mmfoundation.compat.repairs.general import GENERAL
 from mmfoundation.compat.repairs.repair import rewrite, wrap
@@ -205,3 +209,14 @@ def test_a_wrapper_lies_under_the_other_decorators_and_tracebacks_stay_true():
     with pytest.raises(KeyError) as raised:
         module.fail()
     assert raised.traceback[-1].lineno + 1 == 9
+
+
+def test_what_repaired_code_imports_needs_no_optional_library():
+    names = [module.name for module in pkgutil.iter_modules(runtime.__path__, f"{runtime.__name__}.")]
+    source = f"""
+import importlib.metadata, sys
+sys.modules.update(dict.fromkeys(["matplotlib", "mmengine", "onnx", "transformers"]))
+importlib.metadata.version = None
+import {", ".join(names)}
+"""
+    subprocess.run([sys.executable, "-c", f"import torch\n{source}"], check=True)

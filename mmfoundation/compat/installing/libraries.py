@@ -82,7 +82,8 @@ class Libraries:
         return would_install("--prefer-binary", *sorted(asked)) if asked else []
 
     def _vetted(self, needs: Iterable[Need]) -> list[Need]:
-        allowed = [allowed for need in needs if (allowed := _allowed(need))]
+        distinct = {str(need.requirement): need for need in needs}.values()
+        allowed = [allowed for need in distinct if (allowed := _allowed(need))]
         if absent := sorted({need.name for need in allowed if not _is_met(need)}):
             print("Looking for", ", ".join(absent), flush=True)
         with ThreadPoolExecutor(4) as pool:

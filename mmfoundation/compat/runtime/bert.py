@@ -1,5 +1,6 @@
 """The attention masks that transformers made for mmdet's text encoders until its version 5."""
 
+from functools import cache
 from importlib.metadata import version
 
 import torch
@@ -7,7 +8,11 @@ from packaging.version import Version
 
 __all__ = ["additive_mask", "mask_for_bert"]
 
-_EXPANDS_MASKS = Version(version("transformers")).major < 5
+
+@cache
+def _expands_masks() -> bool:
+    """Not asked at import, since mmdet imports its text encoders also where transformers is absent."""
+    return Version(version("transformers")).major < 5
 
 
 def additive_mask(mask: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -18,4 +23,4 @@ def additive_mask(mask: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 def mask_for_bert(mask: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """A mask of keys, or of pairs of tokens, in the form that the installed `BertModel` takes."""
-    return mask if mask.dim() == 2 or _EXPANDS_MASKS else additive_mask(mask, dtype)
+    return mask if mask.dim() == 2 or _expands_masks() else additive_mask(mask, dtype)

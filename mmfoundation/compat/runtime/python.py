@@ -15,6 +15,7 @@ __all__ = [
     "PY37",
     "container_abcs",
     "format_code",
+    "get_cmap",
     "getargspec",
     "inf",
     "nan",
@@ -42,6 +43,12 @@ def seed(a: Any = None, version: int = 2) -> None:
 
 def sample(population: Any, k: int, **options: Any) -> list[Any]:
     return random.sample(population if isinstance(population, Sequence) else tuple(population), k, **options)
+
+
+def get_cmap(name: Any = None, lut: int | None = None) -> Any:
+    from matplotlib import pyplot
+
+    return pyplot.get_cmap(name, lut)
 
 
 def format_code(*args: Any, verify: bool = False, **options: Any) -> Any:

@@ -62,8 +62,8 @@ _DROPPED = {
         **_moved("torchvision.transforms", "torchvision.transforms", "functional_tensor=_functional_tensor"),
     },
     "matplotlib has dropped cm.get_cmap": {
-        **_moved("matplotlib.cm", "matplotlib.pyplot", "get_cmap"),
-        **_moved("matplotlib.pyplot.cm", "matplotlib.pyplot", "get_cmap"),
+        **_moved("matplotlib.cm", f"{_OURS}.python", "get_cmap"),
+        **_moved("matplotlib.pyplot.cm", f"{_OURS}.python", "get_cmap"),
     },
     "Pillow has dropped Image.ANTIALIAS and other names": _moved(
         "PIL.Image", "PIL.Image", "ANTIALIAS=LANCZOS LINEAR=BILINEAR CUBIC=BICUBIC"

@@ -187,6 +187,26 @@ def test_a_toolbox_is_taken_from_the_range_that_a_fork_asserts(tmp_path):
     assert [*mmdet.requirement.specifier.filter(["2.28.2", "3.0.0", "3.1.0"])] == ["3.0.0"]
 
 
+@pytest.mark.parametrize(
+    ("readme", "day", "taken"),
+    [
+        ("", "2021-04-12", "2.11.0"),
+        ("", "2026-01-01", "2.28.2"),
+        ("Based on MMDetection V2.13.0.", "2021-04-12", "2.13.0"),
+        ("Based on MMDetection V2.13.0: pip install mmdet==2.11.0", "2026-01-01", "2.11.0"),
+    ],
+)
+def test_a_toolbox_is_the_one_that_the_readme_names_or_that_of_its_day(tmp_path, readme, day, taken):
+    write_files(tmp_path, {"README.md": readme, "tools/train.py": "import mmdet"})
+    author = "-c", "user.name=test", "-c", "user.email=test@example.org"
+    for command in ["init", "-q"], ["add", "."], [*author, "commit", "-qm.", f"--date={day}T12:00"]:
+        subprocess.run(["git", *command], cwd=tmp_path, check=True)
+    (mmdet,) = needs.toolbox_needs(Checkout(tmp_path), "")
+    assert [*mmdet.requirement.specifier.filter(["2.10.0", "2.11.0", "2.13.0", "2.28.2", "3.3.0"])][
+        -1
+    ] == taken
+
+
 def test_a_setup_file_that_python_3_13_cannot_run(checkout, tmp_path, monkeypatch):
     before = (checkout / "setup.py").read_text()
     with monkeypatch.context() as patch:

@@ -20,6 +20,7 @@ from mmfoundation.compat import runtime
 from mmfoundation.compat.repairs.engine import apply_repairs
 from mmfoundation.compat.repairs.general import GENERAL
 from mmfoundation.compat.repairs.repair import rewrite, wrap
+from mmfoundation.runner import Fp16OptimizerHook
 
 
 def repair(text, repairs=GENERAL):
@@ -147,6 +148,25 @@ def test_cuda_stays_where_there_is_a_gpu(monkeypatch):
     model = mock.Mock()
     run("model.cuda(1); model.to('cuda:1'); model.wrap(device_ids=[1])", model=model)
     assert model.mock_calls == [mock.call.cuda(1), mock.call.to("cuda:1"), mock.call.wrap(device_ids=[1])]
+
+
+@pytest.mark.parametrize("has_gpu", [False, True])
+@pytest.mark.filterwarnings("ignore:There is no GPU")
+def test_float16_is_for_a_gpu(monkeypatch, has_gpu):
+    runner, model = mock.Mock(), torch.nn.Identity()
+    model.fp16_enabled = False
+    hooks = [Fp16OptimizerHook(dict(max_norm=1)), Fp16OptimizerHook(dtype="bfloat16")]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
+    text = """
+        from mmcv.runner import wrap_fp16_model
+        wrap_fp16_model(model)
+        for hook in *hooks, dict(type='Fp16OptimizerHook', loss_scale=8):
+            runner.register_training_hooks(None, hook)
+    """
+    run(text, runner=runner, model=model, hooks=hooks)
+    half, brain, config = (call.args[1] for call in runner.register_training_hooks.mock_calls)
+    assert (model.fp16_enabled, half is hooks[0], "loss_scale" in config) == (has_gpu,) * 3
+    assert (half.grad_clip, brain) == (dict(max_norm=1), hooks[1])
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,8 @@ def read_for_problems(checkout: Checkout) -> list[Finding]:
 def package_remedy(package: str, generation: int | None) -> str:
     if requirement := repos.provider_of(package, generation):
         return f"mmfoundation install '{requirement}'"
-    return "install it as the repo's instructions say; we do not know which distribution provides it"
+    unknown = "install it as the repo's instructions say; we do not know which distribution provides it"
+    return repos.ELSEWHERE.get(package, unknown)
 
 
 def _finding(checkout: Checkout, name: str, fault: str, remedy: str, uses: list[Use]) -> Finding:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import subprocess
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -73,11 +75,8 @@ def toolbox_needs(checkout: Checkout, by: str) -> Iterator[Need]:
         if repos.records_of(package) and (provider := repos.provider_of(package, checkout.generation)):
             requirement = Requirement(provider)
             requirement.specifier &= _asserted(checkout, package)
-            pins = [
-                pin for pin in _pins(checkout, requirement.name) if requirement.specifier.contains(pin, True)
-            ]
-            if pins and package != "mmengine":  # whose newest release serves all, and has decayed least
-                requirement.specifier &= SpecifierSet(f"=={max(pins, key=Version)}")
+            if package != "mmengine":  # whose newest release serves all, and has decayed least
+                requirement.specifier &= _written_for(checkout, package, requirement)
             yield Need(requirement, by, advised=True)
 
 
@@ -91,9 +90,30 @@ def _asserted(checkout: Checkout, package: str) -> SpecifierSet:
     return SpecifierSet(",".join(signs[side.lower()] + version for side, version in bounds))
 
 
-def _pins(checkout: Checkout, distribution: str) -> list[str]:
-    pinned = re.compile(rf"(?<![\w-]){distribution} ?== ?(\d+(?:\.\d+)+(?:rc\d+)?)", re.IGNORECASE)
-    return [version for text in checkout.instructions.values() for version in pinned.findall(text)]
+def _written_for(checkout: Checkout, package: str, requirement: Requirement) -> SpecifierSet:
+    """The release that its instructions name, or else those that there were when it was written."""
+    # A whole toolbox states its ranges, and its prose and history are those of the original.
+    is_toolbox = bool(checkout.releases or _asserted(checkout, package))
+    command, prose = " ?== ?", r"(?:ection)?(?:[ -]v?|/tree/v)"
+    for sign in [command] if is_toolbox else [command, prose]:
+        named = re.compile(rf"(?<![\w-]){requirement.name}{sign}(\d+\.\d+\.\d+(?:rc\d+)?)", re.IGNORECASE)
+        found = [pin for text in checkout.instructions.values() for pin in named.findall(text)]
+        if pins := [pin for pin in found if requirement.specifier.contains(pin, prereleases=True)]:
+            return SpecifierSet(f"=={max(pins, key=Version)}")
+    if is_toolbox or checkout.generation != 1:
+        return SpecifierSet()
+    scripts = {use.file for use in checkout.uses if use.package == package and use.file in checkout.scripts}
+    days = [day for script in scripts if (day := _day_added(script))]
+    return repos.releases_until(requirement.name, max(days)) if days else SpecifierSet()
+
+
+def _day_added(file: Path) -> str | None:
+    """When git first saw a file. A script is copied from the toolbox of its day, and then seldom renewed."""
+    if not shutil.which("git"):
+        return None
+    command = ["git", "log", "--diff-filter=A", "--format=%as", "--", file.name]
+    days = subprocess.run(command, cwd=file.parent, capture_output=True, text=True).stdout.split()
+    return min(days, default=None)
 
 
 def _lines_of(file: Path, seen: set[Path]) -> Iterator[str]:

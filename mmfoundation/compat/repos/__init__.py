@@ -10,10 +10,12 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from mmfoundation.compat.repos._packages import IN_PLACE_OF, LEFT_OUT, OPENCV, PROVIDERS
+from mmfoundation.compat.repos._history import releases_until
+from mmfoundation.compat.repos._packages import ELSEWHERE, IN_PLACE_OF, LEFT_OUT, OPENCV, PROVIDERS
 from mmfoundation.compat.repos._record import Own, Release, Repo
 
 __all__ = [
+    "ELSEWHERE",
     "IN_PLACE_OF",
     "LEFT_OUT",
     "OPENCV",
@@ -25,6 +27,7 @@ __all__ = [
     "records_named",
     "records_of",
     "release_at",
+    "releases_until",
 ]
 
 

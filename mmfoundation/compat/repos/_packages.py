@@ -1,6 +1,6 @@
 """What we know about packages that are no repos."""
 
-__all__ = ["IN_PLACE_OF", "LEFT_OUT", "OPENCV", "PROVIDERS"]
+__all__ = ["ELSEWHERE", "IN_PLACE_OF", "LEFT_OUT", "OPENCV", "PROVIDERS"]
 
 OPENCV = [
     f"opencv-{contrib}python{headless}" for contrib in ("", "contrib-") for headless in ("", "-headless")
@@ -24,7 +24,7 @@ _SAME_NAME = """
     omegaconf onnx onnxruntime pandas peft plyfile poseval prettytable psutil pyclipper pycocotools
     pyquaternion regex requests rich scipy seaborn sentencepiece shapely six smplx supervision tabulate
     tensorboard termcolor terminaltables thop tifffile timm tokenizers torchinfo torchmetrics torchsummary
-    transformers trimesh wandb xtcocotools yacs
+    transformers trimesh wandb xformers xtcocotools yacs
 """
 #: By the name that is imported, the requirement that provides it. Nothing else is ever installed for an
 #: import, since anyone may have put a package of that name on PyPI.
@@ -44,4 +44,14 @@ PROVIDERS = {
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
     "tensorboardX": "tensorboardx",
+}
+
+_FROM_SOURCE = "pip install --no-build-isolation"
+#: What to do for packages that must be compiled, or that are not on PyPI. `install` only says so.
+ELSEWHERE = {
+    "clip": "pip install git+https://github.com/openai/CLIP",
+    "detectron2": f"{_FROM_SOURCE} git+https://github.com/facebookresearch/detectron2",
+    "flash_attn": f"{_FROM_SOURCE} flash-attn, on a machine with nvcc",
+    "mamba_ssm": f"{_FROM_SOURCE} mamba-ssm, on a machine with nvcc",
+    "panopticapi": "pip install git+https://github.com/cocodataset/panopticapi",
 }

@@ -1,6 +1,11 @@
-"""Build the model of every config that a downstream repo ships, and train and run one of each family.
+"""Build the model of every config that a downstream repo ships, and train and run one of each kind.
 
     build/mmcv1/bin/python tools/sweep.py mmdet [PATTERN...]
+
+The stages are:
+    step      a step and an inference for each family and head
+    pretend   the same, with CPU tensors that pose as CUDA ones
+    scripts   the repo's examples, through its train.py, test.py and API
 
 Outcomes are kept in build/sweep/, so a second run only tries what failed or was not reached.
 """
@@ -8,64 +13,88 @@ Outcomes are kept in build/sweep/, so a second run only tries what failed or was
 import argparse
 import contextlib
 import fnmatch
-import json
 import logging
 import os
+import subprocess
 import sys
 import tempfile
-import traceback
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from unittest import mock
 
 import torch
-from sweeps import Repo, find_repo
-from tqdm import tqdm
+from sweeps import Repo, choice, find_release, find_repo
+from sweeps.journal import Journal, Outcome
+from sweeps.pretence import Pretence, pretend_cuda
+from sweeps.scripts import run_example
 
-Outcome = dict[str, Any]
-
-
-class Journal:
-    """The latest outcome of one stage for each config, in a file that only grows."""
-
-    def __init__(self, path: Path, afresh: bool) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._path = path
-        self.outcomes: dict[str, Outcome] = {}
-        if path.exists() and not afresh:
-            for line in path.read_text(encoding="utf-8").splitlines():
-                with contextlib.suppress(ValueError):  # a line that a kill cut short
-                    self.outcomes |= json.loads(line)
-
-    def attempt(self, configs: Sequence[str], task: Callable[[str], Outcome]) -> dict[str, Outcome]:
-        """Give `task` each config that has not yet passed, and return the outcomes of all."""
-        pending = [name for name in configs if "error" in self.outcomes.get(name, {"error": ""})]
-        for name in tqdm(
-            pending, desc=self._path.stem, unit="config", mininterval=1 if sys.stderr.isatty() else 30
-        ):
-            try:
-                with _quietly():
-                    outcome = task(name)
-            except Exception as error:
-                cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-                outcome = {"error": cause, "traceback": traceback.format_exc()}
-            self.outcomes[name] = outcome
-            with self._path.open("a", encoding="utf-8") as file:
-                print(json.dumps({name: outcome}), file=file)
-        return {name: self.outcomes[name] for name in configs}
+_STAGES = "step", "pretend", "scripts"
 
 
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    with open(os.devnull, "w") as sink, contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
-        yield
+class Sweep:
+    """Each stage prints how the configs fare. `failures` counts those that did not pass."""
+
+    def __init__(self, repo: Repo, results: Path) -> None:
+        self.repo, self.failures = repo, 0
+        self.stem = results / f"{repo.release.repo.distribution}-{repo.release.version}"
+
+    def forget(self) -> None:
+        for stage in "build", *_STAGES:
+            Path(f"{self.stem}-{stage}.jsonl").unlink(missing_ok=True)
+
+    def build(self, configs: Sequence[str]) -> dict[str, Outcome]:
+        return self._stage("build", "configs load and build", configs, _builder(self.repo))
+
+    def step(self, built: dict[str, Outcome], pretence: Pretence | None = None) -> None:
+        def step(config: str) -> Outcome:
+            checked = pretence.checked() if pretence else contextlib.nullcontext()
+            with tempfile.TemporaryDirectory() as folder, checked:
+                self.repo.step(self.repo.load(config), Path(folder))
+            return {}
+
+        stage, where = ("pretend", " on a pretended GPU") if pretence else ("step", "")
+        stepped = self._stage(stage, f"configs train and infer{where}", choice.choose(built), step)
+        passed = {config for config, outcome in stepped.items() if "error" not in outcome}
+        for kind in choice.KINDS:
+            by_name = choice.configs_by_name(built, kind)
+            missing = {name: configs for name, configs in by_name.items() if passed.isdisjoint(configs)}
+            print(f"  {len(by_name) - len(missing)} of {len(by_name)} {kind}")
+            for name, configs in missing.items():
+                if stepped.keys().isdisjoint(configs):
+                    print(f"    {name} was not tried: {built[configs[0]]['obstacle']}")
+
+    def run_scripts(self, configs: Sequence[str]) -> None:
+        examples = {example.config: example for example in self.repo.examples if example.config in configs}
+
+        def run(config: str) -> Outcome:
+            with tempfile.TemporaryDirectory() as folder:
+                run_example(self.repo, examples[config], Path(folder))
+            return {}
+
+        if examples:
+            self._stage("scripts", "examples go through the scripts and the API", [*examples], run)
+
+    def _stage(
+        self, stage: str, what: str, configs: Sequence[str], task: Callable[[str], Outcome]
+    ) -> dict[str, Outcome]:
+        outcomes = Journal(Path(f"{self.stem}-{stage}.jsonl")).attempt(configs, task)
+        by_cause = defaultdict(list)
+        for config, outcome in outcomes.items():
+            if "error" in outcome:
+                by_cause[outcome["error"]].append(config)
+        failed = sum(map(len, by_cause.values()))
+        print(f"{len(outcomes) - failed} of {len(outcomes)} {what}", flush=True)
+        for cause, names in by_cause.items():
+            print(f"  {cause}", *names, sep="\n    ")
+        self.failures += failed
+        return outcomes
 
 
 def _builder(repo: Repo) -> Callable[[str], Outcome]:
-    sizes: dict[str, int] = {}
+    models: dict[str, Outcome] = {}
     # Random numbers would take most of the time. The steps do initialise their models.
     fills: dict[str, Any] = {
         name: lambda tensor, *_, **__: tensor
@@ -73,89 +102,81 @@ def _builder(repo: Repo) -> Callable[[str], Outcome]:
         if name[-2:-1].isalpha() and name.endswith("_")
     }
 
-    def build(name: str) -> Outcome:
-        cfg = repo.load(name)
-        model, family = repr(cfg.model), repo.family(name, cfg)  # building may change the config
-        if model not in sizes:
+    def build(config: str) -> Outcome:
+        cfg = repo.load(config)
+        key = repr(cfg.model)  # This and what follows come first, since building may change the config.
+        outcome = dict(
+            families=[repo.family(config, cfg)],
+            parts=choice.parts_of(cfg.model),
+            obstacle=repo.obstacle(config, cfg),
+        )
+        if key not in models:
             with mock.patch.multiple(torch.nn.init, **fills):
-                sizes[model] = sum(parameter.numel() for parameter in repo.build(cfg).parameters())
-        return {"parameters": sizes[model], "family": family}
+                model = repo.build(cfg)
+            models[key] = dict(
+                parameters=sum(map(torch.numel, model.parameters())), heads=choice.heads_of(model)
+            )
+        return outcome | models[key]
 
     return build
 
 
-def _stepper(repo: Repo) -> Callable[[str], Outcome]:
-    def step(name: str) -> Outcome:
-        with tempfile.TemporaryDirectory() as folder:
-            repo.step(repo.load(name), Path(folder))
-        return {}
-
-    return step
+def _refuse_connection(host: str, *args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError(f"the sweep downloads nothing, but this config asks {host} for a file")
 
 
-def _smallest_of_each_family(built: dict[str, Outcome]) -> list[str]:
-    largest_first = sorted(built, key=lambda name: (built[name].get("parameters", 0), name), reverse=True)
-    return sorted(
-        {built[name]["family"]: name for name in largest_first if built[name].get("family")}.values()
-    )
-
-
-def _report(what: str, outcomes: dict[str, Outcome]) -> int:
-    failures = defaultdict(list)
-    for name, outcome in outcomes.items():
-        if "error" in outcome:
-            failures[outcome["error"]].append(name)
-    failed = sum(map(len, failures.values()))
-    print(f"{len(outcomes) - failed} of {len(outcomes)} {what}")
-    for cause, names in failures.items():
-        print(f"  {cause}", *names, sep="\n    ")
-    return failed
-
-
-def sweep(repo: Repo, configs: Sequence[str], results: Path, steps: bool = True, afresh: bool = False) -> int:
-    """Print how the configs fare, and return the number of failures."""
-    stem = results / f"{repo.name}-{repo.version}"
-    built = Journal(Path(f"{stem}-build.jsonl"), afresh).attempt(configs, _builder(repo))
-    failed = _report("configs load and build", built)
-    if steps and (chosen := _smallest_of_each_family(built)):
-        stepped = Journal(Path(f"{stem}-step.jsonl"), afresh).attempt(chosen, _stepper(repo))
-        failed += _report("families train and infer", stepped)
-    if failed:
-        print(f"Tracebacks are in {stem}-*.jsonl")
-    return failed
-
-
-def _refuse_download(url: str, map_location: object = None) -> None:
-    raise ConnectionError(f"the sweep fetches no checkpoint, but this config asks for {url}")
-
-
-def main() -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("repo", help="an installed package, such as mmdet")
     parser.add_argument("patterns", nargs="*", default=["*"], help="paths below configs/, such as 'yolo*'")
-    parser.add_argument("--no-steps", action="store_true", help="only build")
-    parser.add_argument("--afresh", action="store_true", help="also try what passed before")
+    parser.add_argument("--stages", nargs="*", choices=_STAGES, default=_STAGES, help="with none, only build")
+    parser.add_argument("--afresh", action="store_true", help="forget the outcomes of earlier runs")
     parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "build/sweep")
-    options = parser.parse_args()
+    return parser
 
+
+def _run_here(options: argparse.Namespace, pretence: Pretence | None) -> int:
+    repo = find_repo(options.repo)
+    configs = [
+        name for name in repo.configs() if any(fnmatch.fnmatchcase(name, each) for each in options.patterns)
+    ]
+    if not configs:
+        _parser().error(f"no config of {repo.name} matches {' or '.join(options.patterns)}")
+    os.chdir(repo.root)  # some configs name files by their path from there
+    sweep = Sweep(repo, options.results)
+    if options.afresh:
+        sweep.forget()
+    built = sweep.build(configs)
+    if pretence or "step" in options.stages:
+        sweep.step(built, pretence)
+    if "scripts" in options.stages:
+        sweep.run_scripts(configs)
+    if sweep.failures:
+        print(f"Tracebacks are in {sweep.stem}-*.jsonl", flush=True)
+    return 1 if sweep.failures else 0
+
+
+def main() -> int:
+    options = _parser().parse_args()
+    options.results, script = options.results.resolve(), Path(__file__).resolve()
     try:
-        repo = find_repo(options.repo)
+        find_release(options.repo)
     except LookupError as error:
-        parser.error(str(error))
-    for loader in repo.checkpoint_loaders:
-        loader.register_scheme(["http://", "https://"], _refuse_download, force=True)
+        _parser().error(str(error))
     torch.set_flush_denormal(True)  # untrained networks are full of them, and they are slow
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    configs = sorted(
-        {name for pattern in options.patterns for name in fnmatch.filter(repo.configs(), pattern)}
-    )
-    if not configs:
-        parser.error(f"no config of {repo.name} matches {' or '.join(options.patterns)}")
 
-    results = options.results.resolve()
-    os.chdir(repo.root)  # some configs name files by their path from there
-    return 1 if sweep(repo, configs, results, not options.no_steps, options.afresh) else 0
+    only_pretends = set(options.stages) == {"pretend"}
+    with (
+        mock.patch("socket.getaddrinfo", _refuse_connection),
+        pretend_cuda() if only_pretends else contextlib.nullcontext() as pretence,
+    ):
+        status = _run_here(options, pretence)
+    if "pretend" in options.stages and not only_pretends:  # The repo must be imported under the pretence.
+        arguments = [options.repo, *options.patterns, f"--results={options.results}", "--stages=pretend"]
+        status |= subprocess.call([sys.executable, script, *arguments])
+    return status
 
 
 if __name__ == "__main__":

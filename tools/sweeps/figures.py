@@ -1,17 +1,22 @@
 """A COCO data set of drawn figures, for the sweep and for the tests that train."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from mmfoundation.compat.models import dicts_in
+
 WIDTH, HEIGHT = 160, 128
 
 
-def write_figures(folder: Path, images: int = 2, joints: int = 17) -> Path:
-    """Draw two figures an image, each a pale box with a coloured dot at each joint.
+def write_figures(
+    folder: Path, images: int = 2, joints: int = 17, classes: Sequence[str] = ("person",)
+) -> Path:
+    """Draw two figures an image, each a pale box with a coloured dot at each joint, of the first class.
 
     Returns:
         The annotation file, which has boxes, masks and keypoints. `<id>.jpg` and the label maps `<id>.png`
@@ -50,6 +55,31 @@ def write_figures(folder: Path, images: int = 2, joints: int = 17) -> Path:
         records.append(dict(id=image_id, file_name=f"{image_id}.jpg", width=WIDTH, height=HEIGHT))
 
     file = folder / "figures.json"
-    categories = [dict(id=1, name="person")]
+    categories = [dict(id=index, name=name) for index, name in enumerate(classes, 1)]
     file.write_text(json.dumps(dict(info={}, images=records, annotations=figures, categories=categories)))
     return file
+
+
+def join_into_video(annotations: Path) -> None:
+    """Make the images the frames of a video, with one person in its left half and one in its right."""
+    coco = json.loads(annotations.read_text())
+    for frame, image in enumerate(coco["images"]):
+        image.update(video_id=1, frame_id=frame)
+    for index, figure in enumerate(coco["annotations"]):
+        figure.update(video_id=1, instance_id=index % 2 + 1)
+    annotations.write_text(json.dumps(dict(coco, videos=[dict(id=1, name="figures")])))
+
+
+def write_classes(folder: Path) -> Path:
+    """Draw two images, and return a file that gives each a class of its own."""
+    write_figures(folder)
+    file = folder / "classes.txt"
+    file.write_text("1.jpg 0\n2.jpg 1\n")
+    return file
+
+
+def label_names(model: dict[str, Any]) -> dict[str, Any]:
+    """A name and a colour for each class of a model."""
+    count = max([1, *(part.get("num_classes") or 0 for part in dicts_in(model))])
+    palette = np.random.default_rng(0).integers(0, 256, (count, 3)).tolist()
+    return dict(classes=["person", *(f"class{index}" for index in range(1, count))], palette=palette)

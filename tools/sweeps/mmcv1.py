@@ -1,42 +1,71 @@
-"""What the repos of the mmcv 1 generation share, and the two that only build."""
+"""What the repos of the mmcv 1 generation share. A step uses the config's pipelines, optimizer and hooks."""
 
+from abc import abstractmethod
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from mmfoundation.compat.devices import get_device
 from mmfoundation.config import Config
-from sweeps.repo import Repo, drop_weights
+from mmfoundation.parallel import MMDataParallel
+from mmfoundation.runner import set_random_seed
+from sweeps.repo import Repo, training
 
 
 class Mmcv1Repo(Repo):
-    def load(self, config: str) -> Any:
-        cfg = Config.fromfile(self.root / "configs" / config)
-        drop_weights(cfg.model)
-        return cfg
+    config_type = Config
+
+    def prepare(self, cfg: Any, folder: Path) -> None:
+        train, test = self.draw(cfg, folder)
+        batch = min(cfg.data.get("samples_per_gpu", 2), 2)
+        loading = dict(samples_per_gpu=batch, workers_per_gpu=0, persistent_workers=False)
+        cfg.data = dict(loading, train=train, val=test, test=test)
+        cfg.update(resume_from=None, workflow=[("train", 1)], checkpoint_config=dict(interval=1))
+        cfg.log_config = dict(interval=1, hooks=[dict(type="TextLoggerHook")])
+        cfg.custom_hooks = [
+            hook for hook in cfg.get("custom_hooks") or () if hook.type != "NumClassCheckHook"
+        ]
+        cfg.setdefault("evaluation", {}).update(interval=1)
+        # torch multiplies float16 matrices very slowly on most CPUs, and accumulation would put the step off.
+        cfg.fp16, hook = None, cfg.optimizer_config.get("type", "")
+        if not hook or "Fp16" in hook or "Cumulative" in hook:
+            cfg.optimizer_config = dict(grad_clip=cfg.optimizer_config.get("grad_clip"))
+        if "total_epochs" in cfg:
+            cfg.total_epochs = 1
+        if "runner" in cfg:
+            cfg.runner["max_iters" if "max_iters" in cfg.runner else "max_epochs"] = 1
+
+    def step(self, cfg: Any, folder: Path) -> None:
+        set_random_seed(0)
+        self.prepare(cfg, folder)
+        # What tools/train.py would set, with nothing saved.
+        cfg.update(work_dir=str(folder), seed=0, gpu_ids=[0], device=get_device(), checkpoint_config=None)
+        model = self.initialised(cfg).to(cfg.device)
+        if cfg.data.train:
+            with training(model):
+                self.train(model, cfg)
+        cfg.data.test.test_mode = True
+        self.infer(MMDataParallel(model, cfg.gpu_ids), cfg)
+
+    def initialised(self, cfg: Any) -> nn.Module:
+        model: Any = self.build(cfg)
+        model.init_weights()
+        return model
+
+    @abstractmethod
+    def draw(self, cfg: Any, folder: Path) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+        """Draw data, fit the model to it, and give the data sets to train on, if any, and to test on."""
+
+    @abstractmethod
+    def train(self, model: nn.Module, cfg: Any) -> None:
+        """Call the repo's own training function."""
+
+    @abstractmethod
+    def infer(self, model: nn.Module, cfg: Any) -> None:
+        """Call its testing function."""
 
 
-def run_once(cfg: Any, work_dir: str) -> None:
-    """Set what tools/train.py would, for one pass over the data with nothing loaded or saved."""
-    cfg.update(work_dir=work_dir, seed=0, gpu_ids=[0], device="cpu", workflow=[("train", 1)])
-    cfg.update(load_from=None, resume_from=None, checkpoint_config=None)
-    cfg.log_config = dict(interval=1, hooks=[dict(type="TextLoggerHook")])
-    # torch multiplies float16 matrices very slowly on most CPUs.
-    cfg.fp16, cfg.optimizer_config = None, dict(grad_clip=cfg.optimizer_config.get("grad_clip"))
-    if "total_epochs" in cfg:
-        cfg.total_epochs = 1
-    if "runner" in cfg:
-        cfg.runner["max_iters" if "max_iters" in cfg.runner else "max_epochs"] = 1
-
-
-class Classification(Mmcv1Repo):
-    def build(self, cfg: Any) -> nn.Module:
-        from mmcls.models import build_classifier
-
-        return build_classifier(cfg.model)
-
-
-class Segmentation(Mmcv1Repo):
-    def build(self, cfg: Any) -> nn.Module:
-        from mmseg.models import build_segmentor
-
-        return build_segmentor(cfg.model, train_cfg=cfg.get("train_cfg"), test_cfg=cfg.get("test_cfg"))
+def expect(count: int, results: Any) -> None:
+    if len(results) != count:
+        raise ValueError(f"{count} samples gave {len(results)} results")

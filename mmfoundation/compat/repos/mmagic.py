@@ -1,7 +1,49 @@
 """Image and video generation and restoration."""
 
-from mmfoundation.compat.repos._record import Repo
+from importlib import import_module
+from typing import Any
 
-__all__ = ["RECORDS"]
+from mmfoundation.compat.repairs.repair import rewrite
+from mmfoundation.compat.repos._record import Own, Repo
 
-RECORDS = [Repo("mmagic", "<2", 2, needs=("albumentations==1.3.1",))]
+__all__ = ["RECORDS", "from_diffusers"]
+
+#: By name, its module when mmagic was written and its module now.
+_MOVED = {
+    "PaintByExampleImageEncoder": ("pipelines.paint_by_example", "pipelines.deprecated.paint_by_example"),
+    "UNet2DConditionOutput": ("models.unet_2d_condition", "models.unets.unet_2d_condition"),
+}
+
+
+def from_diffusers(name: str) -> Any:
+    old, new = _MOVED[name]
+    try:
+        return getattr(import_module(f"diffusers.{old}"), name)
+    except ModuleNotFoundError:
+        return getattr(import_module(f"diffusers.{new}"), name)
+
+
+_REPAIRS = tuple(
+    Own(
+        "models/editors/*_utils.py",
+        rewrite(
+            "diffusers has moved some of its modules",
+            f"from diffusers.{old} import {name}",
+            f"{name} = {{{{{__name__}:from_diffusers}}}}({name!r})",
+        ),
+        versions=">=1.1",
+    )
+    for name, (old, _) in _MOVED.items()
+)
+
+RECORDS = [
+    Repo(
+        "mmagic",
+        "<2",
+        2,
+        needs=("albumentations==1.3.1",),
+        # Only controlnet_aux imports it. That does without, but fails beside one that lacks `solutions`.
+        unneeded=("mediapipe",),
+        repairs=_REPAIRS,
+    )
+]

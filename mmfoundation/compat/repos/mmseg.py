@@ -12,5 +12,5 @@ RECORDS = [
         1,
         repairs=(Own("utils/util_distribution.py", cpu_processes("build_ddp"), versions=">=0.25"),),
     ),
-    Repo("mmsegmentation", ">=1.0.0a0,<2", 2),
+    Repo("mmsegmentation", ">=1.0.0a0,<2", 2, needs=("ftfy", "regex")),  # for its tokenizer
 ]

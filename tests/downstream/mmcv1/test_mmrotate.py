@@ -13,9 +13,9 @@ from mmrotate.apis import inference_detector_by_patches
 from small_config import RECIPES, mim_folder
 from sweeps import find_repo
 from sweeps.aerial import SIDE, write_tiles
-from sweeps.repo import dicts_in
 
 import mmfoundation
+from mmfoundation.compat.models import dicts_in
 
 STEPS = 70
 

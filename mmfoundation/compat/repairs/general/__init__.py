@@ -7,11 +7,15 @@ from mmfoundation.compat.repairs.general import (
     changed_calls,
     cuda,
     dropped_names,
+    flops_scripts,
+    half_precision,
     index_device,
     late_switch,
     local_rank,
+    many_channels,
     mmpycocotools,
     onnx_opset,
+    sampler_source,
     torch_load,
 )
 
@@ -23,9 +27,13 @@ _KINDS = (
     local_rank,
     torch_load,
     cuda,
+    flops_scripts,
+    half_precision,
     index_device,
     late_switch,
+    many_channels,
     mmpycocotools,
     onnx_opset,
+    sampler_source,
 )
 GENERAL = [repair for kind in _KINDS for repair in kind.REPAIRS]

@@ -1,0 +1,39 @@
+"""Take a config through a repo's own train.py and test.py, each in its own process, and through its API."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from mmfoundation import imread
+from sweeps.repo import Example, Repo
+
+
+def run_example(repo: Repo, example: Example, folder: Path) -> None:
+    """Raise unless it trains, is scored and drawn from its checkpoint, and infers."""
+    cfg, config = repo.load(example.config), folder / "small.py"
+    repo.prepare(cfg, folder)
+    cfg.dump(str(config))
+    _run(repo, "train", config, "--work-dir", folder / "run")
+    checkpoint = max(folder.glob("run/*_1.pth"))
+
+    printed = _run(repo, "test", config, *example.test_options, checkpoint, "--show-dir", folder / "drawn")
+    if not re.search(rf"{re.escape(example.score)}\W+\d", printed):
+        raise ValueError(f"test.py printed no {example.score}\n{printed}")
+    if not [*folder.glob("**/drawn/**/*.[jp][pn]g")]:
+        raise FileNotFoundError("test.py drew nothing")
+
+    repo.demonstrate(config, checkpoint, folder / "result.png")
+    if not imread(folder / "result.png").std():
+        raise ValueError("the API drew a blank picture")
+
+
+def _run(repo: Repo, script: str, config: Path, *args: object) -> str:
+    command = [sys.executable, repo.root / f"tools/{script}.py", config, *args]
+    done = subprocess.run(
+        [*map(str, command)], cwd=config.parent, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    if done.returncode:
+        last = done.stdout.strip().rpartition("\n")[2]
+        raise RuntimeError(f"{script}.py ended with status {done.returncode}: {last}\n{done.stdout}")
+    return done.stdout

@@ -15,7 +15,8 @@ __all__ = ["check_checkout", "check_installed", "repo_folders"]
 def repo_folders() -> list[Path]:
     """The listed checkouts, and the installed packages with a record that lie outside them."""
     known = [folder for folder in repairs.installed_folders() if not checkouts.checkout_of(str(folder))]
-    return [*known, *map(Path, sorted(checkouts.listed()))]
+    listed = sorted(map(Path, checkouts.listed()))
+    return [*known, *(folder for folder in listed if not any(outer in listed for outer in folder.parents))]
 
 
 def check_installed() -> Iterator[str]:
@@ -36,6 +37,7 @@ def check_checkout(folder: Path, config: Path | None) -> Iterator[str]:
     if not checkout.files:
         raise ValueError(f"{folder} holds no Python code")
     if not checkouts.checkout_of(str(checkout.folder)) and repairs.is_enabled():
+        print("  It has not been given to `mmfoundation install`, and is tried as if it had.")
         repaired = (checkout.folder / file.path for file in repairs.repaired_files(checkout.folder))
         if unreached := [file for file in repaired if checkout.is_needed(file) and not owners_of(file)]:
             yield (

@@ -137,11 +137,17 @@ class Checkout:
 
     def entries(self, importable: bool, comes_first: bool = True) -> dict[str, dict]:
         """What `_mmfoundation_startup.checkouts` lists for it."""
-        paths = [self.folder] * comes_first + [link.parent for link in self.links]
-        outside = [link for link in self.links if not link.is_relative_to(self.folder)]
+        shared = [self.folder] * comes_first + [link.parent for link in self.links]
+        paths = {self.folder: shared} | {
+            each: [each, *shared] for each in self.projects if each != self.folder
+        }
+        paths |= {link: [] for link in self.links if not link.is_relative_to(self.folder)}
         return {
-            str(self.folder): {"paths": [*map(str, dict.fromkeys(paths))], "importable": importable},
-            **{str(link): {"paths": [], "importable": False} for link in outside},
+            str(root): {
+                "paths": [*map(str, dict.fromkeys(folders))],
+                "importable": importable and root == self.folder,
+            }
+            for root, folders in paths.items()
         }
 
     def _is_script(self, file: Path) -> bool:
@@ -167,5 +173,13 @@ def _uses_in(tree: Tree, file: Path) -> Iterator[Use]:
     for place, name in places:
         outers = list(tree.ancestors(place))
         is_eager = not any(isinstance(outer, FUNCTIONS) for outer in outers)
-        is_optional = any(isinstance(outer, ast.Try | ast.If | ast.IfExp) for outer in outers)
+        is_optional = any(_guards(outer, place) for outer in outers)
         yield Use(name.removesuffix(".*"), file, place.lineno, is_eager, is_optional)
+
+
+def _guards(outer: ast.AST, place: ast.AST) -> bool:
+    if isinstance(outer, ast.If | ast.IfExp):
+        return isinstance(place, ast.stmt) or bool(
+            re.search("hasattr|version", ast.unparse(outer.test), re.IGNORECASE)
+        )
+    return isinstance(outer, ast.Try) and bool(outer.handlers)

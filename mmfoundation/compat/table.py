@@ -204,6 +204,43 @@ RENAMED: dict[str, dict[str, str]] = {
     "mmcv.runner.fp16_utils": _LOSS_SCALER,
 }
 
+#: Names that mmcv's modules import for their own use. Forks take them from there all the same.
+_IN_PASSING = {
+    "mmcv.cnn.bricks.transformer": {
+        **_from("mmcv.cnn", "Linear build_activation_layer build_conv_layer build_norm_layer"),
+        **_from("mmcv.cnn.bricks.drop", "build_dropout"),
+        **_from("mmcv.runner", "BaseModule ModuleList Sequential"),
+        **_from("mmcv.utils", "ConfigDict build_from_cfg deprecated_api_warning to_2tuple"),
+    },
+    "mmcv.ops.multi_scale_deform_attn": {
+        "ext_module": "mmcv:_ext",
+        **_from("mmcv.cnn", "constant_init xavier_init"),
+        **_from("mmcv.cnn.bricks.registry", "ATTENTION"),
+        **_from("mmcv.runner", "BaseModule"),
+    },
+    "mmcv.runner.base_module": _from("mmcv.utils", "get_logger print_log"),
+    "mmcv.runner.base_runner": {
+        **_from("mmcv.parallel", "is_module_wrapper"),
+        **_from("mmcv.runner", "HOOKS Hook LogBuffer Priority get_dist_info get_priority load_checkpoint"),
+    },
+    "mmcv.runner.checkpoint": {
+        **_from("mmcv", "FileClient mkdir_or_exist"),
+        **_from("mmcv.parallel", "is_module_wrapper"),
+        "load_file": "mmcv:load",
+    },
+    "mmcv.runner.epoch_based_runner": _from("mmcv.runner", "RUNNERS get_host_info save_checkpoint"),
+    "mmcv.runner.iter_based_runner": _from("mmcv.runner", "RUNNERS get_host_info save_checkpoint"),
+    "mmcv.runner.hooks.lr_updater": _from("mmcv.runner", "HOOKS Hook"),
+    "mmcv.runner.hooks.momentum_updater": {
+        **_from("mmcv.runner", "HOOKS Hook"),
+        **_from("mmcv.runner.hooks.lr_updater", "annealing_cos annealing_linear format_param"),
+    },
+    "mmcv.runner.hooks.optimizer": _from(
+        "mmcv.runner", "HOOKS Hook LossScaler allreduce_grads wrap_fp16_model"
+    ),
+}
+RENAMED |= {module: names | RENAMED.get(module, {}) for module, names in _IN_PASSING.items()}
+
 #: Modules that are one of ours from another path.
 MOVED = {"mmcv._ext": "mmfoundation.compat.stand_ins.mmcv_ext"}
 

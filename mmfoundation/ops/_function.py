@@ -23,7 +23,7 @@ class OpFunction:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
-        has_our_forward = getattr(cls.forward, "__func__", None) is _FORWARD
+        has_our_forward = cls.forward.__module__ == __name__
         if has_our_forward and cls.backward is OpFunction.backward and cls.symbolic is None:
             return cls.op(*args, **kwargs)
         if has_our_forward:
@@ -54,9 +54,6 @@ class OpFunction:
         leaves = list(filter(_is_float, inputs))
         found = iter(torch.autograd.grad(ends, leaves, weights, retain_graph=True, allow_unused=True))
         return tuple(next(found) if _is_float(x) else None for x in inputs)
-
-
-_FORWARD = vars(OpFunction)["forward"].__func__
 
 
 @functools.lru_cache

@@ -107,6 +107,15 @@ def test_a_folder_with_no_setup_file(env, tmp_path):
     assert {str(path.relative_to(fork)) for path in fork.rglob("*.*") if path.suffix != ".pyc"} == set(files)
 
 
+def test_each_project_of_a_checkout_imports_its_own_packages(env, tmp_path):
+    for project in "pose", "seg":
+        files = {"nets/__init__.py": f"print('{project}')", "tools/train.py": "import nets"}
+        write_files(tmp_path / "fork" / project, files)
+    assert env.mmfoundation("install", tmp_path / "fork")[0] == 0
+    for project in "pose", "seg":
+        assert env.python(tmp_path / "fork" / project / "tools/train.py") == (0, project)
+
+
 def test_a_checkout_that_does_not_build_is_used_where_it_lies(env, checkout):
     write_files(checkout, {"setup.py": "raise SystemExit('no CUDA')", "requirements.txt": "toy-augment"})
     status, said = env.mmfoundation("install", checkout)
@@ -164,9 +173,7 @@ def test_requirement_files_as_people_write_them(tmp_path, encoding):
     """
     write_files(tmp_path, {"more.txt": "-r requirements.txt\nyacs"})
     (tmp_path / "requirements.txt").write_bytes(text.replace("\n", "\r\n").encode(encoding))
-    assert [
-        str(need.requirement).replace(" @", "@") for need in needs.listed_needs(Checkout(tmp_path), "")
-    ] == [
+    assert [str(need.requirement).replace(" @", "@") for need in needs.listed_needs(tmp_path, "")] == [
         "Einops>=0.3",
         "yacs",
         "six",

@@ -99,6 +99,21 @@ def test_what_only_looks_like_a_fault(text):
     assert repair(text).after.text == text
 
 
+def test_a_side_import_fails_only_when_it_is_used():
+    module = run("""
+        from poseval import helpers
+        import poseval.metrics
+        try:
+            import poseval as optional
+        except ImportError:
+            optional = None
+    """)
+    assert module.optional is None
+    for function in module.helpers, module.helpers.load, module.poseval.metrics.score:
+        with pytest.raises(NotImplementedError, match="poseval is not installed"):
+            function()
+
+
 def test_either_spelling_of_local_rank():
     parser = argparse.ArgumentParser()
     run('parser.add_argument(\n  "--local_rank",\n  type=int)', parser=parser)

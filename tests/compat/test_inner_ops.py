@@ -102,10 +102,25 @@ FUNCTIONS = [
 
 
 @pytest.mark.parametrize(("path", "shape", "arguments", "oracle"), FUNCTIONS, ids=[f[0] for f in FUNCTIONS])
-def test_apply_takes_mmcvs_order_and_has_gradients(path, shape, arguments, oracle):
+@pytest.mark.parametrize("is_overridden", [False, True])
+def test_apply_takes_mmcvs_order_and_has_gradients(path, shape, arguments, oracle, is_overridden):
     module, name = path.split(".")
+    function = getattr(import_module(f"mmcv.ops.{module}"), name)
+
+    class Negated(function):
+        @staticmethod
+        def forward(ctx, *args):
+            return -function.forward(ctx, *args)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return function.backward(ctx, -grad)
+
     x = torch.randn(shape, requires_grad=True)
-    got, expected = getattr(import_module(f"mmcv.ops.{module}"), name).apply(x, *arguments), oracle(x)
+    got, expected = (
+        -Negated.apply(x, *arguments) if is_overridden else function.apply(x, *arguments),
+        oracle(x),
+    )
     assert_close(got, expected)
     weights = torch.rand_like(got)
     assert_close(torch.autograd.grad(got, x, weights), torch.autograd.grad(expected, x, weights))
@@ -121,6 +136,7 @@ def test_nms_functions_give_what_mmcvs_do():
     assert NMSop.apply(BOXES, SCORES, 0.5, 0).tolist() == [1, 2]
     assert NMSop.apply(BOXES, SCORES, 0.9, 0, 0.2, -1).tolist() == [1, 0]
     assert NMSop.apply(BOXES, SCORES, 0.9, 0, 0, 1).tolist() == [1]
+    assert NMSop.forward(None, BOXES, SCORES, 0.5, 0).tolist() == [1, 2]
     dets, kept = SoftNMSop.apply(BOXES, SCORES, 0.3, 0.5, 1e-3, 1, 0)
     assert (dets[:, 4].tolist(), kept.tolist()) == (pytest.approx([0.9, 0.1, 0.05]), [1, 0, 2])
     assert SoftNMSop.apply(BOXES, SCORES, 0.3, 0.5, 1e-3, 0, 0)[1].tolist() == [1, 2]

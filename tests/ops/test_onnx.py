@@ -200,6 +200,24 @@ def test_the_model_goes_on_with_true_values_while_it_is_traced(export):
     export(calling(doubled_if_any, on=detections))(*detections(2))
 
 
+def test_an_op_inside_an_autograd_function_leaves_the_graph_to_its_symbolic(export):
+    class Best(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, boxes, scores):
+            return ops.nms(boxes, scores, 0.5, max_num=1)[1]
+
+        @staticmethod
+        def symbolic(graph, boxes, scores):
+            return graph.op("ArgMax", scores)
+
+    export(calling(lambda *inputs: inputs[0][Best.apply(*inputs)], on=detections))(*detections(2))
+
+
+def test_the_ops_are_translated_in_inference_mode_too(export):
+    with torch.inference_mode():
+        export(TRANSLATED["nms"])(*detections(2))
+
+
 @pytest.mark.parametrize(
     "op", [op for op in declared_ops().values() if op.onnx is None], ids=lambda op: op.name
 )

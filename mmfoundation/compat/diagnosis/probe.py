@@ -22,11 +22,11 @@ from mmfoundation.compat.repairs.reach import repairs_for
 
 __all__: list[str] = []
 
-_NOT_THE_REPO = os.path.dirname(os.__file__), str(Path(__file__).parents[2]), "<"
-
 
 def _failures(trial: Trial) -> Iterator[Failure]:
     repairs.install()
+    if sys.path[0] == os.getcwd():  # `python -m` has put it there, which `python tools/train.py` would not.
+        del sys.path[0]
     checkouts.use(trial.checkouts or {}, os.curdir)
     dummies.supply(trial.left_out)
     steps: dict[str, Callable[[], object]] = {
@@ -58,7 +58,7 @@ def _run_imports(script: Path) -> None:
 def _prepares_imports(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr | ast.Assign):
         return any(word in ast.unparse(statement) for word in ("sys.path", "__file__"))
-    if isinstance(statement, ast.Try):
+    if isinstance(statement, ast.Try | ast.With):
         return all(map(_prepares_imports, statement.body))
     return isinstance(statement, ast.Import | ast.ImportFrom)
 
@@ -68,15 +68,18 @@ def _attempt(target: str, step: Callable[[], object]) -> Iterator[Failure]:
         step()
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)[::-1]
-        theirs = [
-            frame
-            for frame in frames
-            if "-packages" in frame.filename or not frame.filename.startswith(_NOT_THE_REPO)
-        ]
-        theirs = [frame for frame in theirs if not frame.filename.startswith(_NOT_THE_REPO[1])]
+        theirs = [frame for frame in frames if not _is_machinery(frame.filename)]
         text = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
         place = f"{theirs[0].filename}:{theirs[0].lineno}" if theirs else ""
         yield Failure(target, text, place, _missing_package(error), [*_distributions_of(theirs)])
+
+
+def _is_machinery(file: str) -> bool:
+    """Whether a file is Python's or ours."""
+    is_python = file.startswith(("<", os.path.dirname(os.__file__))) and "-packages" not in file
+    return (
+        is_python or Path(file).is_relative_to(Path(__file__).parents[2]) or "_mmfoundation_startup" in file
+    )
 
 
 def _missing_package(error: BaseException | None) -> str | None:

@@ -15,12 +15,14 @@ from typing import NamedTuple
 from mmfoundation.compat import repos
 from mmfoundation.compat.checkout import Checkout, Use
 from mmfoundation.compat.repairs.files import code_folders
+from mmfoundation.compat.repairs.general.side_imports import DISPENSABLE
 from mmfoundation.compat.stand_ins.finder import STAND_INS
 
 __all__ = ["Finding", "package_remedy", "read_for_problems"]
 
 _Fault = tuple[str, str, str]  # what is missing, what is wrong, and the remedy
 
+_MISSING = "is missing"
 _PLACES_SHOWN = 3
 _MODULE_SUFFIXES = (".py", *EXTENSION_SUFFIXES)
 _DECLARED = re.compile(r"""(?:[Ee]xtension|_ext)\(\s*(?:name\s*=\s*)?['"](?:[\w.]+\.)?(\w+)['"]""")
@@ -81,10 +83,9 @@ def package_remedy(package: str, generation: int | None) -> str:
 
 
 def _finding(checkout: Checkout, name: str, fault: str, remedy: str, uses: list[Use]) -> Finding:
-    # A package imported inside a function is usually for one option, while a name from mmcv is simply used.
-    blocking = [
-        use for use in uses if checkout.is_needed(use.file) and (use.is_eager or use.package == "mmcv")
-    ]
+    # A function imports what only one option needs. A name that mmcv lacks altogether is another matter.
+    is_lost = name.startswith("mmcv.") and fault.endswith(_MISSING)
+    blocking = [use for use in uses if checkout.is_needed(use.file) and (use.is_eager or is_lost)]
     places = list(
         dict.fromkeys(f"{use.file.relative_to(checkout.folder)}:{use.line}" for use in blocking or uses)
     )
@@ -96,7 +97,8 @@ def _finding(checkout: Checkout, name: str, fault: str, remedy: str, uses: list[
 
 @cache
 def _is_importable(package: str) -> bool:
-    return package in sys.stdlib_module_names or package in STAND_INS or find_spec(package) is not None
+    is_answered = package in STAND_INS or package in DISPENSABLE
+    return is_answered or package in sys.stdlib_module_names or find_spec(package) is not None
 
 
 @cache
@@ -114,7 +116,7 @@ def _mmcv_fault(dotted: str) -> _Fault | None:
         submodule = None if is_attribute and position == len(rest) else _submodule(path)
         if not (is_attribute or submodule):
             close = get_close_matches(name, dir(owner), 1, 0.8)
-            return path, f"{path} is missing", f"use {close[0]}" if close else "copy it into the repo"
+            return path, f"{path} {_MISSING}", f"use {close[0]}" if close else "copy it into the repo"
         found = submodule or getattr(owner, name)
     if why := why_not_provided(found):
         return dotted, f"{dotted} fails when it is called: {why}", "use a config that does without it"

@@ -107,14 +107,16 @@ def complete(
 
 
 def _choose(needs: list[Need], scratch: Path) -> Candidate:
-    """A release that meets all the needs, or failing that those which are more than advice."""
-    try:
-        return _from_requirement(_merged(needs), scratch)
-    except PipError:
-        if not any(need.advised and need.requirement.specifier for need in needs):
-            raise
-    kept = [relaxed(need, "no release has all that is asked for") if need.advised else need for need in needs]
-    return _from_requirement(_merged(kept), scratch)
+    """A release that meets all the needs. Failing that, a URL gives way, and then mere advice."""
+    while True:
+        try:
+            return _from_requirement(_merged(needs), scratch)
+        except PipError:
+            weakest = [need for need in needs if need.requirement.url]
+            weakest = weakest or [need for need in needs if need.advised and need.requirement.specifier]
+            if not weakest:
+                raise
+        needs = [relaxed(need, "it cannot be had") if need in weakest else need for need in needs]
 
 
 def _merged(needs: list[Need]) -> Requirement:
@@ -184,9 +186,11 @@ def _with_all_needs(candidate: Candidate) -> Candidate:
     generation = next((repo.generation for repo in records), None)
     if checkout := candidate.checkout:
         records, generation = [release.repo for release in checkout.releases], checkout.generation
-        if all(need.advised for need in needs):
-            needs = [*needs, *listed_needs(checkout, by)]
-        needs = [*needs, *toolbox_needs(checkout, by)]
+        # A setup.py speaks for the top folder only, and may leave even that to a requirements.txt.
+        folders = [folder for folder in checkout.projects if folder != checkout.folder]
+        folders += [checkout.folder] * all(need.advised for need in needs)
+        needs = [*needs, *(need for folder in folders for need in listed_needs(folder, by))]
+        needs += toolbox_needs(checkout, by)
     ours = [Need(Requirement(text), by) for repo in records for text in repo.needs]
     dropped = {need.name for need in ours} | {name for repo in records for name in repo.unneeded}
     needs = [

@@ -40,13 +40,13 @@ class Libraries:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._built: dict[str, Path] = {}
+        self._built: dict[str, Path] = {}  # by requirement
         #: By name, the needs whose upper bound has been honoured.
         self.capped: dict[str, Need] = {}
 
     def plan(self, needs: Iterable[Need]) -> list[str]:
         """For `pip install --no-deps`: all that `needs` take at any depth, less what must stay out."""
-        wanted = self._vetted(needs)
+        wanted = asked = self._vetted(needs)
         alone: dict[str, _Entry] = {}
         while True:
             try:
@@ -66,20 +66,23 @@ class Libraries:
             wanted = [need for need in wanted + self._vetted(theirs) if need.name not in alone]
         self.capped |= {need.name: need for need in wanted if _is_capped(need)}
         chosen = {_name(entry): entry for entry in entries if _name(entry) not in repos.LEFT_OUT} | alone
+        built = {
+            need.name: wheel
+            for need in [*wanted, *(need for need in asked if need.name in alone)]
+            if (wheel := self._built.get(str(need.requirement)))
+        }
         return [
-            str(self._built.get(name) or f"{name}=={entry['metadata']['version']}")
+            str(built.get(name) or f"{name}=={entry['metadata']['version']}")
             for name, entry in chosen.items()
         ]
 
     def _resolve(self, needs: list[Need]) -> list[_Entry]:
         # A wheel's path takes the place of the requirement that it was built for.
-        asked = {
-            str(need.requirement)
-            if need.name not in self._built
-            else f"{self._built[need.name]}{_extras(need)}"
-            for need in needs
-        }
-        return would_install("--prefer-binary", *sorted(asked)) if asked else []
+        texts = {str(need.requirement): _extras(need) for need in needs}
+        asked = [
+            f"{self._built[text]}{extras}" if text in self._built else text for text, extras in texts.items()
+        ]
+        return would_install("--prefer-binary", *asked) if asked else []
 
     def _vetted(self, needs: Iterable[Need]) -> list[Need]:
         distinct = {str(need.requirement): need for need in needs}.values()
@@ -98,7 +101,7 @@ class Libraries:
         if newest and not newest.name.endswith("-any.whl"):
             return relaxed(need, "it has no wheel for this Python")
         if built := self._wheel(need, may_build=True):
-            self._built[need.name] = built
+            self._built[str(need.requirement)] = built
             return need
         if _is_capped(need):
             return self._obtainable(relaxed(need, _UNOBTAINABLE))

@@ -51,16 +51,13 @@ def declared_needs(lines: Iterable[str], extras: Collection[str], by: str) -> It
             yield Need(requirement, by, advised=True)
 
 
-def listed_needs(checkout: Checkout, by: str) -> Iterator[Need]:
-    """From the requirement files, for a checkout whose setup.py says nothing."""
-    for folder in dict.fromkeys([checkout.folder, *checkout.projects]):
-        # Where there is the first, the second adds the tools for docs and tests.
-        files = [
-            file
-            for file in (folder / "requirements/runtime.txt", folder / "requirements.txt")
-            if file.is_file()
-        ]
-        yield from declared_needs(_lines_of(files[0], set()) if files else (), (), by)
+def listed_needs(folder: Path, by: str) -> Iterator[Need]:
+    """From a project's requirement files."""
+    # Where there is the first, the second adds the tools for docs and tests.
+    files = [
+        file for file in (folder / "requirements/runtime.txt", folder / "requirements.txt") if file.is_file()
+    ]
+    return declared_needs(_lines_of(files[0], set()) if files else (), (), by)
 
 
 def toolbox_needs(checkout: Checkout, by: str) -> Iterator[Need]:
@@ -102,18 +99,19 @@ def _written_for(checkout: Checkout, package: str, requirement: Requirement) -> 
             return SpecifierSet(f"=={max(pins, key=Version)}")
     if is_toolbox or checkout.generation != 1:
         return SpecifierSet()
-    scripts = {use.file for use in checkout.uses if use.package == package and use.file in checkout.scripts}
-    days = [day for script in scripts if (day := _day_added(script))]
-    return repos.releases_until(requirement.name, max(days)) if days else SpecifierSet()
+    users = {use.file for use in checkout.uses if use.package == package}
+    day = _last_changed(checkout.folder, users.intersection(checkout.scripts) or users)
+    return repos.releases_until(requirement.name, day) if day else SpecifierSet()
 
 
-def _day_added(file: Path) -> str | None:
-    """When git first saw a file. A script is copied from the toolbox of its day, and then seldom renewed."""
-    if not shutil.which("git"):
-        return None
-    command = ["git", "log", "--diff-filter=A", "--format=%as", "--", file.name]
-    days = subprocess.run(command, cwd=file.parent, capture_output=True, text=True).stdout.split()
-    return min(days, default=None)
+def _last_changed(folder: Path, files: Iterable[Path]) -> str:
+    """By git's history, if any. A `train.py` is copied from a toolbox, and changes when that does."""
+    command: list[str | Path] = ["git", "--literal-pathspecs", "log", "-1", "--format=%as", "--", *files]
+    return (
+        subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
+        if shutil.which("git")
+        else ""
+    )
 
 
 def _lines_of(file: Path, seen: set[Path]) -> Iterator[str]:

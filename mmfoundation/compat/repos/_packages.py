@@ -19,12 +19,14 @@ LEFT_OUT = {
 IN_PLACE_OF = {"mmpycocotools": "pycocotools", "mmlvis": "lvis", "sklearn": "scikit-learn"}
 
 _SAME_NAME = """
-    accelerate av decord diffusers e2cnn easydict einops fairscale ftfy future fvcore h5py imagecorruptions
-    imageio imgaug ipdb joblib kornia lap lmdb loguru lpips lvis matplotlib motmetrics munkres nltk numba
-    omegaconf onnx onnxruntime pandas peft plyfile poseval prettytable psutil pyclipper pycocotools
-    pyquaternion regex requests rich scipy seaborn sentencepiece shapely six smplx supervision tabulate
-    tensorboard termcolor terminaltables thop tifffile timm tokenizers torchinfo torchmetrics torchsummary
-    transformers trimesh wandb xformers xtcocotools yacs
+    accelerate av cloudpickle colorama debugpy decord descartes diffusers e2cnn easydict einops fairscale
+    fire ftfy future fvcore gdown h5py icecream imagecorruptions imageio imgaug imutils iopath ipdb joblib
+    kornia lap lmdb loguru lpips lvis mat4py matplotlib motmetrics munkres natsort nltk numba numexpr
+    omegaconf onnx onnxruntime openpyxl pandas peft plotly plyfile prettytable psutil ptflops pudb pyclipper
+    pycocoevalcap pycocotools pyparsing pyquaternion pytest rapidfuzz rasterio regex requests rich scipy
+    seaborn sentencepiece shapely six smplx supervision tabulate tensorboard termcolor terminaltables thop
+    tifffile timm tokenizers torchinfo torchmetrics torchprofile torchsummary transformers trimesh wandb
+    xformers xtcocotools yacs
 """
 #: By the name that is imported, the requirement that provides it. Nothing else is ever installed for an
 #: import, since anyone may have put a package of that name on PyPI.
@@ -53,5 +55,4 @@ ELSEWHERE = {
     "detectron2": f"{_FROM_SOURCE} git+https://github.com/facebookresearch/detectron2",
     "flash_attn": f"{_FROM_SOURCE} flash-attn, on a machine with nvcc",
     "mamba_ssm": f"{_FROM_SOURCE} mamba-ssm, on a machine with nvcc",
-    "panopticapi": "pip install git+https://github.com/cocodataset/panopticapi",
 }

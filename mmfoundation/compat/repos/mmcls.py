@@ -1,7 +1,7 @@
 """Classification. mmpretrain took over from its version 1."""
 
 from mmfoundation.compat.repairs.repair import rewrite
-from mmfoundation.compat.repos._distributed import cpu_processes
+from mmfoundation.compat.repos._devices import cpu_processes
 from mmfoundation.compat.repos._record import Own, Repo
 
 __all__ = ["RECORDS"]

@@ -6,11 +6,11 @@ from itertools import compress
 from typing import Any
 
 from mmfoundation.compat.repairs.repair import rewrite, wrap
-from mmfoundation.compat.repos._distributed import cpu_processes
+from mmfoundation.compat.repos._devices import DEFAULT_DEVICE, cpu_processes
 from mmfoundation.compat.repos._record import Own, Repo
 from mmfoundation.compat.repos._reppoints import FLAGS_BESIDE_POINTS
 
-__all__ = ["RECORDS", "also_outside_the_image", "without_padding"]
+__all__ = ["RECORDS", "also_outside_the_image", "also_without_samples", "without_padding"]
 
 _TRANSFORMERS_5 = "it was written for transformers 4"
 _BERT = "mmfoundation.compat.runtime.bert"
@@ -26,6 +26,19 @@ def also_outside_the_image(paste: Callable[..., Any]) -> Callable[..., Any]:
         return paste(masks, boxes, img_h, img_w, skip_empty)
 
     return _do_paste_mask
+
+
+def also_without_samples(run: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(run)
+    def _forward(self: Any, batch_inputs: Any, batch_data_samples: Any = None) -> Any:
+        if batch_data_samples is None:
+            from mmdet.structures import DetDataSample
+
+            meta = dict(img_shape=tuple(batch_inputs.shape[2:]))
+            batch_data_samples = [DetDataSample(metainfo=meta) for _ in batch_inputs]
+        return run(self, batch_inputs, batch_data_samples)
+
+    return _forward
 
 
 def without_padding(detect: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,6 +70,7 @@ _FIRST = (
     _MASKS,
     Own("models/dense_heads/reppoints_head.py", FLAGS_BESIDE_POINTS, versions=">=2.19"),
     Own("utils/util_distribution.py", cpu_processes("build_ddp"), versions=">=2.24"),
+    Own("apis/train.py", DEFAULT_DEVICE, versions=">=2.24"),
     Own(
         "core/export/model_wrappers.py",
         wrap(
@@ -79,6 +93,14 @@ _FIRST = (
 )
 _SECOND = (
     _MASKS,
+    Own(
+        "models/detectors/two_stage.py",
+        wrap(
+            "it fails on bare images, which mmrotate's get_flops.py gives it",
+            "TwoStageDetector._forward",
+            also_without_samples,
+        ),
+    ),
     Own(
         "models/dense_heads/base_dense_head.py",
         rewrite(

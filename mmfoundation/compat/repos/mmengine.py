@@ -9,7 +9,7 @@ from typing import Any
 from mmfoundation.compat.repairs.repair import rewrite, wrap
 from mmfoundation.compat.repos._record import Own, Repo
 
-__all__ = ["RECORDS", "by_import_path", "with_plain_norms_on_cpu"]
+__all__ = ["RECORDS", "by_import_path", "in_float32_on_cpu", "with_plain_norms_on_cpu"]
 
 _SAFE = "mmfoundation.compat.runtime.checkpoints"
 _RUNS_CODE = "it runs the code in a checkpoint"
@@ -37,7 +37,28 @@ def with_plain_norms_on_cpu(wrap_model: Callable[..., Any]) -> Callable[..., Any
     return wrap_anywhere
 
 
+def in_float32_on_cpu(build: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(build)
+    def build_optim_wrapper(model: Any, cfg: Any) -> Any:
+        from mmengine.device import get_device
+
+        from mmfoundation.compat.runtime.precision import keeps_float16
+
+        kind = cfg.get("type")  # In a config that is pure Python, this is the class.
+        is_mixed = getattr(kind, "__name__", kind) == "AmpOptimWrapper"
+        if is_mixed and get_device() in ("cpu", "mps") and not keeps_float16():
+            cfg = {key: cfg[key] for key in cfg if key not in ("type", "loss_scale", "dtype", "use_fsdp")}
+            cfg["type"] = "OptimWrapper"
+        return build(model, cfg)
+
+    return build_optim_wrapper
+
+
 _REPAIRS = (
+    Own(
+        "optim/optimizer/builder.py",
+        wrap("it refuses mixed precision without a GPU", "build_optim_wrapper", in_float32_on_cpu),
+    ),
     Own(
         "runner/checkpoint.py",
         rewrite(

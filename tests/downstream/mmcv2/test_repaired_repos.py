@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
 from installed_repos import check_repairs
+from mmengine.optim import build_optim_wrapper
 from mmengine.structures import InstanceData
 from mmengine.utils import get_installed_path, is_installed
 
@@ -40,3 +43,15 @@ def test_a_source_checkout_that_wants_an_earlier_mmcv_2(tmp_path):
         (tmp_path / "mmdet" / name).write_text((source / name).read_text().replace("'2.2.0'", "'2.1.0'"))
     command = [sys.executable, "-c", "import mmcv, mmdet; print(mmdet.mmcv_version[:3])"]
     assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == "(2, 0, 1)"
+
+
+def test_mixed_precision_without_a_gpu_trains_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
+    layer = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(layer.weight)
+    cfg = dict(type="AmpOptimWrapper", loss_scale=512.0, clip_grad=dict(max_norm=2))
+    with pytest.warns(UserWarning, match="float32"):
+        wrapper = build_optim_wrapper(layer, dict(cfg, optimizer=dict(type="SGD", lr=0.5)))
+    wrapper.update_params(layer(torch.tensor([100.0])).sum())
+    assert layer.weight.item() == pytest.approx(-1)

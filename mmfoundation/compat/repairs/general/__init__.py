@@ -16,6 +16,7 @@ from mmfoundation.compat.repairs.general import (
     mmpycocotools,
     onnx_opset,
     sampler_source,
+    side_imports,
     torch_load,
 )
 
@@ -35,5 +36,6 @@ _KINDS = (
     mmpycocotools,
     onnx_opset,
     sampler_source,
+    side_imports,
 )
 GENERAL = [repair for kind in _KINDS for repair in kind.REPAIRS]

@@ -1,4 +1,4 @@
-"""Configs that ask for float16, which is meant for a GPU. Most CPUs take hundreds of times as long with it."""
+"""Configs that ask for float16, which is meant for a GPU. On most CPUs a job then all but hangs."""
 
 import ast
 from collections.abc import Iterator

@@ -1,12 +1,18 @@
-"""The function by which several repos wrap a model for many processes, and which knows no CPU."""
+"""How several repos of the first generation put a model on its device."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from mmfoundation.compat.repairs.repair import Repair, wrap
+from mmfoundation.compat.repairs.repair import Repair, rewrite, wrap
 
-__all__ = ["also_on_cpu", "cpu_processes"]
+__all__ = ["DEFAULT_DEVICE", "also_on_cpu", "cpu_processes"]
+
+DEFAULT_DEVICE = rewrite(
+    "it expects a device in the config, which a train.py from an earlier release does not put there",
+    "cfg.device",
+    "cfg.get('device', {{mmfoundation.compat.devices:get_device}}())",
+)
 
 
 def cpu_processes(function: str) -> Repair:

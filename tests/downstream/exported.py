@@ -8,7 +8,7 @@ import torch
 def enliven(model, images):
     """Weights under which features keep a unit size, so that scores and boxes depend on the image."""
     for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
             layer.reset_parameters()
             layer.momentum = 1.0
         elif isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
@@ -35,5 +35,5 @@ def run_onnx(file, *inputs, plugins=None):
 def assert_same_detections(got, wanted):
     """Each has (N, 5) boxes with scores for every image. An exported graph pads them with zeros."""
     for padded, boxes in zip(got, wanted, strict=True):
-        assert len(np.unique(boxes[:, 4].round(3))) >= 5
+        assert len(np.unique(boxes[:, 4].round(3))) >= 5, boxes
         np.testing.assert_allclose(padded[padded[:, 4] > 0], boxes, atol=1e-3, rtol=1e-4)

@@ -5,6 +5,7 @@ from typing import Any
 
 from mmdet.apis import inference_detector, init_detector
 
+from mmfoundation.compat.models import dicts_in
 from sweeps.aerial import on_tiles
 from sweeps.engine import EngineRepo, draw_detections
 from sweeps.figures import label_names, write_figures
@@ -22,7 +23,10 @@ class Yolo(EngineRepo):
     def fit(self, cfg: Any, folder: Path) -> None:
         keep_few_boxes(cfg.model)
         sized = [cfg.model.get("data_preprocessor"), cfg.train_dataloader, cfg.test_dataloader]
-        shrink(sized, {"scale", "img_scale", "size", "img_size", "random_size_range"})
+        shrink(sized, {"scale", "img_scale", "size", "img_size", "crop_size"})
+        for part in dicts_in(cfg.model):
+            if "random_size_range" in part:
+                part["random_size_range"] = 128, 256
 
     def draw(self, cfg: Any, data: Any, folder: Path) -> dict[str, Any]:
         data = innermost(data)

@@ -20,7 +20,7 @@ ROWS = [
     "cnn",
     "ops",
     "transforms profiling testing",
-    "runner",
+    "runner bench",
     "compat",
     "cli",
 ]

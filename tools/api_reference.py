@@ -17,7 +17,7 @@ from sphinx.cmd.build import build_main
 
 ROOT = Path(__file__).parents[1]
 # Packages are found by themselves. These modules are public too, though their package does not export them.
-MODULES = ("mmfoundation.ops.kit", "mmfoundation.ops.merge_cells")
+MODULES = ("mmfoundation.ops.kit", "mmfoundation.ops.layers.merge_cells")
 SETTINGS = dict(
     extensions=["sphinx.ext.autodoc", "sphinx.ext.napoleon"],
     default_role="code",

@@ -25,8 +25,8 @@ from mmdet.models import build_detector
 from torch import Tensor, nn
 
 from mmfoundation import Config, ops
-from mmfoundation.cli._measure import agree, best_seconds
-from mmfoundation.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+from mmfoundation.bench._timing import agree, best_seconds
+from mmfoundation.ops.deformable.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
 
 CONFIGS = {
     "Mask R-CNN R50-FPN": "mask_rcnn/mask_rcnn_r50_fpn_1x_coco.py",

@@ -1,13 +1,14 @@
 """The part of `mmfoundation doctor` that needs torch."""
 
 import shutil
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 
 import torch
 
-from mmfoundation.cli._machine import all_devices, describe_device
-from mmfoundation.cli._measure import agree
+from mmfoundation.bench._machine import all_devices, describe_device
+from mmfoundation.bench._timing import agree
 from mmfoundation.ops._native import OWN, MissingKernelsError
 from mmfoundation.ops._op import OPS, Op
 from mmfoundation.registry.plugins import load_plugins, plugin_scopes
@@ -28,8 +29,9 @@ def check_kernels(show: _Show) -> Iterator[str]:
     for name in ("cpu", "cuda"):
         try:
             show(name, "; ".join(f"{key} {value}" for key, value in OWN.load(name).build_info.items()))
-        except MissingKernelsError:
-            show(name, f"not available; to compile it, {OWN.remedy(name)}")
+        except MissingKernelsError as error:
+            builds_here = name == "cpu" or sys.platform == "linux"
+            show(name, f"not available: {error}" if builds_here else "not available: it builds on Linux only")
     devices = all_devices()
     if len(devices) == 1 and shutil.which("nvidia-smi"):
         reason = "this torch was built without CUDA" if torch.version.cuda is None else "torch sees no GPU"

@@ -18,15 +18,6 @@ __all__ = ["run"]
 _DESTINATION = Path(__file__).parents[1] / "ops" / "lib"
 
 
-def _fetch_nvcc(folder: Path) -> str:
-    if not cuda.driver_suits_pip_nvcc():
-        raise BuildError(
-            "nvcc was not found, and pip's is CUDA 13, for which this machine's driver is too old. "
-            "Install a CUDA 12 toolkit and name it in CUDA_HOME."
-        )
-    return cuda.fetch_nvcc(folder)
-
-
 def _record(files: Sequence[Path]) -> None:
     """List the files as the wheel's own, or an upgrade would leave old kernels under new Python code."""
     site = _DESTINATION.parents[2]
@@ -48,9 +39,8 @@ def run(kinds: Sequence[str]) -> int:
         with tempfile.TemporaryDirectory() as scratch:
             libraries = OWN_SOURCES.cpu_libraries() if "cpu" in kinds else []
             if "cuda" in kinds:
-                libraries.append(
-                    OWN_SOURCES.cuda_library(cuda.find_nvcc() or _fetch_nvcc(Path(scratch, "pip")))
-                )
+                nvcc = cuda.working_nvcc(Path(scratch, "pip"), may_fetch=True)
+                libraries.append(OWN_SOURCES.cuda_library(nvcc))
             _record(compiling.add(libraries, Path(scratch, "build"), _DESTINATION))
     except BuildError as error:
         print("mmfoundation:", error, file=sys.stderr)

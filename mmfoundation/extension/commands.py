@@ -9,7 +9,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
-from mmfoundation.extension.compiling import install
+from mmfoundation.extension.compiling import install_what_builds
 from mmfoundation.extension.libraries import Sources
 from mmfoundation.extension.toolchain import BuildError
 
@@ -41,7 +41,7 @@ class _BuildOps(build_ext):
             package = Path(self.build_lib, *native.package.split("."))
         try:
             # Not in `build_temp`, which is new for every editable install.
-            self._installed = install(native.shipped_libraries(), Path("build", "native"), package / "lib")
+            self._installed = install_what_builds(native, Path("build", "native"), package / "lib")
         except BuildError as error:
             raise CompileError(str(error)) from error  # Printed without a traceback.
 
@@ -68,5 +68,5 @@ def setup_arguments(sources: Sources) -> dict[str, Any]:
         "ext_modules": [_NativeOps(sources)],
         "cmdclass": {"build_ext": _BuildOps, "bdist_wheel": _WheelForAnyPython},
         # Not nvcc itself: pip would take the cuda-toolkit that came with torch for it, and ignore its extras.
-        "setup_requires": ["pip"] if sources.wants_pip_nvcc() else [],
+        "setup_requires": ["pip"] if sources.may_fetch_nvcc() else [],
     }

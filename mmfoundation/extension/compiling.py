@@ -11,13 +11,16 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mmfoundation.extension.libraries import Library
+from mmfoundation.extension import cuda
+from mmfoundation.extension.libraries import Library, Sources
 from mmfoundation.extension.toolchain import BuildError, host_compiler, target, torch_folder
 
-__all__ = ["REFERENCES_ONLY", "add", "build", "install"]
+__all__ = ["REFERENCES_ONLY", "WHY_NO_CUDA", "add", "build", "install", "install_what_builds"]
 
 #: The file that stands in for the libraries where the user chose to do without them.
 REFERENCES_ONLY = "references-only"
+#: The file that keeps the reason, since pip shows nothing of a build that succeeds.
+WHY_NO_CUDA = "why-no-cuda.txt"
 
 
 def _step(output: str, inputs: Sequence[object], command: Sequence[object]) -> str:
@@ -95,6 +98,24 @@ def install(libraries: Sequence[Library], folder: Path, destination: Path) -> li
     if not files:
         marker.touch()
         files = [marker]
-    for stale in {marker, *destination.glob("lib*.so")} - {*files}:
+    for stale in {marker, destination / WHY_NO_CUDA, *destination.glob("lib*.so")} - {*files}:
         stale.unlink(missing_ok=True)
+    return files
+
+
+def install_what_builds(sources: Sources, folder: Path, destination: Path) -> list[Path]:
+    """`install` a package's libraries. Unless CUDA's is demanded, a failure there only leaves it out."""
+    libraries, why_no_cuda = sources.plan()
+    for_cpu = [library for library in libraries if not library.architectures]
+    try:
+        files = install(libraries, folder, destination)
+    except BuildError:
+        if for_cpu == libraries or cuda.is_demanded():
+            raise
+        files = install(for_cpu, folder, destination)
+        why_no_cuda = "They did not compile; with MMFOUNDATION_CUDA=1 the build stops at the error."
+        print(f"Building without CUDA kernels. {why_no_cuda}", file=sys.stderr)
+    if why_no_cuda:
+        files.append(destination / WHY_NO_CUDA)
+        files[-1].write_text(why_no_cuda, encoding="utf-8")
     return files

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,15 +70,23 @@ class Sources:
 
     def shipped_libraries(self) -> list[Library]:
         """What this machine and the environment's switches call for. None, only on request."""
+        return self.plan()[0]
+
+    def plan(self) -> tuple[list[Library], str]:
+        """The same, and why CUDA's is not among them, if the package has kernels for it."""
         if switch("MMFOUNDATION_REFERENCES_ONLY"):
-            return []
-        nvcc = cuda.nvcc_for_build() if self._files("*.cu") else None
-        return [*self.cpu_libraries(), *([self.cuda_library(nvcc)] if nvcc else [])]
+            return [], ""
+        libraries = self.cpu_libraries()
+        nvcc, why_not = cuda.nvcc_or_reason() if self._files("*.cu") else (None, "")
+        return [*libraries, *([self.cuda_library(nvcc)] if nvcc else [])], why_not
+
+    def may_fetch_nvcc(self) -> bool:
+        return bool(
+            not switch("MMFOUNDATION_REFERENCES_ONLY") and self._files("*.cu") and cuda.may_fetch_nvcc()
+        )
 
     def wants_pip_nvcc(self) -> bool:
-        return bool(
-            not switch("MMFOUNDATION_REFERENCES_ONLY") and self._files("*.cu") and cuda.wants_pip_nvcc()
-        )
+        return self.may_fetch_nvcc() and cuda.wants_pip_nvcc()
 
     def cpu_libraries(self) -> list[Library]:
         faster = [self.host_library("cpu_avx2", "cpu*.cpp", *avx2_flags())] if avx2_flags() else []
@@ -92,13 +99,10 @@ class Sources:
 
     def cuda_library(self, nvcc: str) -> Library:
         architectures = cuda.architectures(nvcc)
-        compiler = [word for word in host_compiler() if not word.startswith("-")][-1]  # CXX may name ccache.
-        command = [nvcc, "-std=c++17", "-O3", "--expt-relaxed-constexpr", f"-I{CSRC / 'include'}"]
-        command += [*self._include_flags(), "-ccbin", compiler, "-Xcompiler=-fPIC,-fvisibility=hidden"]
-        command += [flag for architecture in architectures for flag in cuda.gencode_flags(architecture)]
+        command = [*cuda.nvcc_command(nvcc, architectures), f"-I{CSRC / 'include'}", *self._include_flags()]
         kernels = dict.fromkeys(self._files("*.cu"), command)
 
-        release = re.findall(r"release (\S+),", output_of([nvcc, "--version"]))[0]
+        release = cuda.release_of(nvcc)
         bindings = self._bindings("cuda", "-DMMF_CUDA", cuda=release, architectures=" ".join(architectures))
         families = {source.parent for source in kernels} | {CSRC}  # A family may be for the CPU alone.
         bindings = {source: each for source, each in bindings.items() if source.parent in families}

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 
-from mmfoundation.extension.compiling import REFERENCES_ONLY
+from mmfoundation.extension.compiling import REFERENCES_ONLY, WHY_NO_CUDA
 from mmfoundation.extension.cuda import PIP_NVCC
+from mmfoundation.ops._operator import library
 
-__all__ = ["OWN", "Kernels", "Libraries", "MissingKernelsError", "libraries_of"]
+__all__ = ["OWN", "Kernels", "Libraries", "MissingKernelsError", "libraries_of", "package_with_libraries"]
 
 
 class MissingKernelsError(RuntimeError):
@@ -33,14 +34,28 @@ class Kernels:
         self.name = file.stem.removeprefix("lib")
         self.is_cuda = not self.name.startswith("cpu")
         self._namespace = f"{namespace}_{self.name}"
-        describe = ctypes.CDLL(str(file)).mmf_build_info  # Loading registers the kernels with torch.
+        self._library = ctypes.CDLL(str(file))  # Loading registers the kernels with torch.
+        describe = self._library.mmf_build_info
         describe.restype = ctypes.c_char_p
         self.build_info: dict[str, str] = json.loads(describe())
 
+    def split_every_loop(self, on: bool) -> int:
+        """For tests: use threads however little work there is. Returns the cuts made since the last call."""
+        switch = getattr(self._library, "mmf_split_every_loop", None)  # A plugin's earlier build lacks it.
+        return switch(on) if switch else 0
+
     def __getattr__(self, kernel: str) -> Callable[..., Any]:
-        found = getattr(getattr(torch.ops, self._namespace), kernel).default
+        found = _direct_call(self._namespace, kernel)
         setattr(self, kernel, found)
         return found
+
+
+@functools.cache
+def _direct_call(namespace: str, kernel: str) -> Callable[..., Any]:
+    """A kernel, without the layers of Python and of autograd that torch would put around it."""
+    operator = getattr(getattr(torch.ops, namespace), kernel).default
+    library(namespace).impl(kernel, torch.library.fallthrough_kernel, "Autograd")
+    return operator.op
 
 
 class Libraries:
@@ -55,9 +70,10 @@ class Libraries:
         """Load the library "cpu", "cpu_avx2" or "cuda"."""
         file = self.folder / f"lib{name}.so"
         if name == "cuda" and not file.exists():
+            note = self.folder / WHY_NO_CUDA
+            why = note.read_text(encoding="utf-8") if note.exists() else "The build found no nvcc that works."
             raise MissingKernelsError(
-                f"{self.namespace} was built without CUDA kernels, because nvcc was not found or "
-                f"MMFOUNDATION_CUDA was 0. To get them, {self.remedy('cuda')}."
+                f"{self.namespace} was built without CUDA kernels. {why} To get them, {self.remedy('cuda')}."
             )
         try:
             return Kernels(file, self.namespace)
@@ -67,7 +83,7 @@ class Libraries:
             ) from error
 
     def for_device(self, device_type: str) -> Kernels | None:
-        """The library that serves a type of device, or None where the references do, as on MPS and ROCm."""
+        """The library that serves a type of device, or None where the references do, as on MPS or ROCm."""
         if device_type not in self.chosen:
             name = _library_name(device_type)
             self.chosen[device_type] = (
@@ -93,7 +109,23 @@ def _library_name(device_type: str) -> str | None:
     if device_type == "cpu":
         has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         return "cpu_avx2" if has_avx2 else "cpu"
-    return "cuda" if device_type == "cuda" and torch.version.hip is None else None
+    builds_here = torch.version.hip is None and sys.platform == "linux"
+    return "cuda" if device_type == "cuda" and builds_here else None
+
+
+def package_with_libraries(package: str) -> str:
+    """The nearest package that has a folder `lib` with libraries, from this one outwards; else this one."""
+    outer = package
+    while outer and outer != "mmfoundation.ops":  # Ours is known even when nothing was built.
+        folders = getattr(sys.modules.get(outer), "__path__", ())
+        if any(
+            Path(folder, "lib", name).exists()
+            for folder in folders
+            for name in ("libcpu.so", REFERENCES_ONLY)
+        ):
+            break
+        outer = outer.rpartition(".")[0]
+    return outer or package
 
 
 libraries_of = functools.cache(Libraries)

@@ -1,4 +1,8 @@
-"""Writing ONNX graphs from PyTorch code, for torch's default exporter and for its TorchScript one."""
+"""Writing ONNX graphs from PyTorch code, for torch's default exporter and for its TorchScript one.
+
+An op's `onnx` takes the arguments of its reference. Sizes may be symbolic there, so it never branches on one,
+or passes it to `len`, `int` or `range`.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -8,7 +12,9 @@ import torch
 from torch import Tensor
 
 __all__ = [
+    "OUTSIDE",
     "as_size",
+    "indices",
     "is_inside_function",
     "is_opset_before",
     "is_recording",
@@ -16,6 +22,8 @@ __all__ = [
     "translate",
     "unknown_size",
 ]
+
+OUTSIDE = -4.0  # Beyond a map, as a pixel's position or as a share of its side.
 
 
 def is_recording() -> bool:
@@ -62,6 +70,10 @@ def node(
     if torch.jit.is_tracing():
         return _TracedNode.apply(inputs[0].new_zeros(shape, dtype=dtype), kind, since, attributes, *inputs)
     return torch.onnx.ops.symbolic(kind, inputs, attributes, dtype=dtype, shape=shape)
+
+
+def indices(count: Any, like: Tensor) -> Tensor:
+    return torch.arange(count, device=like.device)
 
 
 def as_size(number: Tensor) -> Any:

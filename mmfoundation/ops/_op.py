@@ -1,6 +1,5 @@
 """One declaration gives an op its schema, gradient, autocast rule, compile support and fallback."""
 
-import contextlib
 import functools
 import importlib.metadata
 import inspect
@@ -11,19 +10,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
-from torch.overrides import handle_torch_function, has_torch_function
+from torch.autograd import forward_ad
+from torch.overrides import handle_torch_function
 
-from mmfoundation.ops._native import Kernels, libraries_of
-from mmfoundation.ops._onnx_graph import is_inside_function, translate
-from mmfoundation.ops._tensors import gradient_format
+from mmfoundation.ops._gradient import Gradient
+from mmfoundation.ops._native import Kernels, libraries_of, package_with_libraries
+from mmfoundation.ops._onnx_graph import is_inside_function, is_recording, translate
+from mmfoundation.ops._operator import checked_fake, define, is_under_function_mode, is_watched
 
-__all__ = ["OPS", "Op", "declared_ops", "is_under_function_mode"]
+__all__ = ["OPS", "Op", "declared_ops"]
 
 OPS: dict[str, "Op"] = {}
 """Every declared op: ours by name, and another package's as "package.name"."""
 
-_PLAIN = (Tensor, torch.nn.Parameter)
 _warned: set[str] = set()
 
 
@@ -38,25 +37,34 @@ class Op:
     The op is registered as `torch.ops.<top-level package>.<name>`, with the signature of `reference`. All
     the other methods take the same arguments, after any of their own. The first must be a tensor.
 
-    - `reference(*args)`: the op in plain PyTorch. It is the tests' oracle, serves devices without
-      kernels, and gives second derivatives.
+    - `reference(*args)`: the op in plain PyTorch, which returns a tensor or a tuple of them. It is the
+      tests' oracle, serves devices without kernels, and gives second derivatives.
     - `check(*args)`: raises ValueError or TypeError for whatever the kernels must not be given.
     - `fake(*args)`: empty outputs of the right shapes.
-    - `forward(kernels, *args)`: allocates the outputs and has the kernels fill them.
-    - `backward(kernels, grad, needed, *args)`: for an op with one output, a gradient for each
-      name in `differentiable`. It may be None where its entry in `needed` is false.
+    - `forward(kernels, *args)`: has the kernels compute the outputs.
+    - `backward(kernels, grad, needed, *args)`: a gradient for each name in `differentiable`. It may be None
+      where its entry in `needed` is false. If the op has several outputs, `grad` has one for each.
     - `example(device)`: small arguments, for `mmfoundation doctor` and `mmfoundation.testing`.
-    - `onnx(*args)`, optional: the op in PyTorch that `torch.onnx.export` can translate at any size.
+
+    These are optional:
+
+    - `training_forward(kernels, *args)`: takes the place of `forward` when a gradient will be needed. It
+      returns the outputs, and a tuple of by-products: outputs again, or tensors such as an argmax. The op
+      then has `backward(kernels, grad, needed, byproducts, *args)`. Under `torch.compile` or a dispatch
+      mode, the by-products are computed anew in the backward pass.
+    - `onnx(*args)`: the op in PyTorch that `torch.onnx.export` can translate at any size.
     """
 
     name: ClassVar[str]
-    #: The package that `native_ops` built the kernels for. By default, that of the subclass's module.
+    #: The package that `native_ops` built the kernels for. By default, the nearest around the subclass.
     package: ClassVar[str] = ""
     differentiable: ClassVar[tuple[str, ...]] = ()
     #: Arguments that `torch.autocast` casts to its dtype. The others stay as they are.
     autocast: ClassVar[tuple[str, ...]] = ()
     #: Whether the CUDA backward sums with atomics. In deterministic mode, the reference then stands in.
     atomic_backward: ClassVar[bool] = False
+    #: Whether `backward` calls only ops and torch's functions, so that it gives second derivatives itself.
+    differentiable_backward: ClassVar[bool] = False
 
     reference: Callable[..., Any]
     check: Callable[..., None]
@@ -64,6 +72,7 @@ class Op:
     forward: Callable[..., Any]
     backward: Callable[..., Sequence[Tensor | None]]
     example: Callable[[torch.device], tuple[Any, ...]]
+    training_forward: Callable[..., tuple[Any, Sequence[Tensor]]] | None = None
     onnx: Callable[..., Any] | None = None
 
     def __init__(self) -> None:
@@ -71,16 +80,17 @@ class Op:
         package = self.package or getattr(sys.modules.get(type(self).__module__), "__package__", "")
         self.parameters = tuple(inspect.signature(self.reference).parameters)
         self._check_declaration(package)
-        self.libraries = libraries_of(package)
+        self.libraries = libraries_of(self.package or package_with_libraries(package))
         self.namespace = self.libraries.namespace
         self.gradient_positions = tuple(map(self.parameters.index, self.differentiable))
         self._autocast_positions = tuple(map(self.parameters.index, self.autocast))
         self._supplied: dict[str, _Supplied] = {}
         schema = torch.library.infer_schema(self.reference, mutates_args=())
-        self.operator = _define(self.namespace, self.name, schema, self._run, self.fake)
-        self._run_eagerly = self._run
-        if self.differentiable:
-            self._declare_gradient(schema)
+        fake = checked_fake(self.check, self.fake)
+        self.operator = define(self.namespace, self.name, schema, self._run, fake)
+        types = [str(argument.type) for argument in self.operator._schema.arguments]
+        self._tensor_positions = [i for i, kind in enumerate(types) if "Tensor" in kind]
+        self._gradient = Gradient(self, schema, types) if self.differentiable else None
         OPS[self.name if self.namespace == "mmfoundation" else f"{self.namespace}.{self.name}"] = self
 
     def _check_declaration(self, package: str) -> None:
@@ -119,23 +129,34 @@ class Op:
         return args
 
     def __call__(self, *args: Any) -> Any:
-        if is_under_function_mode(args[0]):
+        first = args[0]
+        if is_under_function_mode(first):
             return handle_torch_function(self, args[:1], *args)
         if self._autocast_positions:
             args = self._autocast(args)
-        if not _is_traced(args[0]):
-            # The dispatcher's Python layers would cost more than a small kernel does.
-            return self._run_eagerly(*args)
-        if self.onnx is not None and torch.onnx.is_in_onnx_export() and not is_inside_function():
-            return translate(self, args)
-        if any(
-            unpack_dual(args[i]).tangent is not None for i in self.gradient_positions if args[i] is not None
-        ):
-            raise NotImplementedError(f"{self.name} has no forward-mode derivative")  # torch would give zero.
-        return self.operator(*args)
+        if is_watched(first):
+            if self.onnx is not None and is_recording() and not is_inside_function():
+                return translate(self, args)
+            self._refuse_tangents(args)
+            return self.operator(*args)
+        # Nothing is looking, and the dispatcher's Python layers would cost more than a small kernel does.
+        if self._gradient:
+            if torch.is_grad_enabled():
+                for i in self._tensor_positions:
+                    if getattr(args[i], "requires_grad", False):
+                        return self._gradient.apply(*args)
+            if forward_ad._current_level >= 0:
+                self._refuse_tangents(args)
+        return self._run(*args)
+
+    def _refuse_tangents(self, args: tuple[Any, ...]) -> None:
+        """torch would take the derivative for zero."""
+        given = (args[i] for i in self.gradient_positions if isinstance(args[i], Tensor))
+        if any(forward_ad.unpack_dual(arg).tangent is not None for arg in given):
+            raise NotImplementedError(f"{self.name} has no forward-mode derivative")
 
     def _autocast(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not (isinstance(args[0], Tensor) and _autocasts(args[0].device.type)):
+        if not (isinstance(args[0], Tensor) and _autocasts(_device_type(args[0]))):
             return args
         dtype = torch.get_autocast_dtype(args[0].device.type)
         return tuple(
@@ -149,26 +170,48 @@ class Op:
 
     def _run(self, *args: Any) -> Any:
         self.check(*args)
-        device_type = args[0].device.type
+        device_type = _device_type(args[0])
         kernels = self._kernels(device_type)
-        with _without_autocast(device_type):
-            if isinstance(kernels, _Supplied):
-                return kernels.forward(*args)
-            if kernels is not None:
-                return self.forward(kernels, *args)
+        if isinstance(kernels, _Supplied):
+            return _guarded(device_type, kernels.forward, *args)
+        if kernels is None:
             self._warn_of_fallback(device_type)
-            return self.reference(*args)
+            return _guarded(device_type, self.reference, *args)
+        return _guarded(device_type, self.forward, kernels, *args)
 
-    def _run_backward(self, grad: Tensor, needed: Sequence[bool], *args: Any) -> Sequence[Tensor | None]:
-        kernels = self._kernels(grad.device.type)
-        with _without_autocast(grad.device.type):
-            if isinstance(kernels, _Supplied):
-                return (kernels.backward or self._reference_backward)(grad, needed, *args)
-            if kernels is None or (
-                self.atomic_backward and kernels.is_cuda and torch.are_deterministic_algorithms_enabled()
-            ):
-                return self._reference_backward(grad, needed, *args)
-            return self.backward(kernels, grad, needed, *args)
+    def _run_for_training(self, args: Sequence[Any]) -> tuple[Any, Sequence[Tensor] | None]:
+        """The outputs, and the by-products if the op has any and its own kernels ran."""
+        if self.training_forward and isinstance(args[0], Tensor):
+            device_type = _device_type(args[0])
+            if isinstance(kernels := self._kernels(device_type), Kernels):
+                self.check(*args)
+                return _guarded(device_type, self.training_forward, kernels, *args)
+        return self._run(*args), None
+
+    def _run_backward(
+        self, grad: Any, needed: Sequence[bool], byproducts: Sequence[Tensor] | None, args: Sequence[Any]
+    ) -> Sequence[Tensor | None]:
+        device_type = _device_type(grad if isinstance(grad, Tensor) else grad[0])
+        kernels = self._kernels(device_type)
+        if not self._serves_backward(kernels, byproducts):
+            return _guarded(device_type, self._reference_backward, grad, needed, *args)
+        if isinstance(kernels, _Supplied):
+            return _guarded(device_type, kernels.backward, grad, needed, *args)
+        if not self.training_forward:
+            return _guarded(device_type, self.backward, kernels, grad, needed, *args)
+        if byproducts is None:
+            _, byproducts = _guarded(device_type, self.training_forward, kernels, *args)
+        return _guarded(device_type, self.backward, kernels, grad, needed, byproducts, *args)
+
+    def _serves_backward(self, kernels: Kernels | _Supplied | None, byproducts: object) -> bool:
+        needs_graph = torch.is_grad_enabled()  # In a backward pass, that is so only under create_graph.
+        if not isinstance(kernels, Kernels):
+            return bool(kernels and kernels.backward) and not needs_graph
+        if self.atomic_backward and kernels.is_cuda and torch.are_deterministic_algorithms_enabled():
+            return False
+        if needs_graph:  # By-products that are computed anew would lack their own graph.
+            return self.differentiable_backward and (byproducts is not None or not self.training_forward)
+        return True
 
     def _warn_of_fallback(self, device_type: str) -> None:
         message = (
@@ -180,62 +223,16 @@ class Op:
                 message += f" To compile them, {self.libraries.remedy(device_type)}."
             warnings.warn(message, stacklevel=2)
 
-    def _reference_backward(self, grad: Tensor, needed: Sequence[bool], *args: Any) -> list[Tensor | None]:
-        def call_with(varied: dict[int, Tensor]) -> Tensor:
-            return self.reference(*(varied.get(i, arg) for i, arg in enumerate(args)))
+    def _reference_backward(self, grad: Any, needed: Sequence[bool], *args: Any) -> list[Tensor | None]:
+        def floats_of(outputs: Any) -> list[Tensor]:
+            return [outputs] if isinstance(outputs, Tensor) else [*filter(torch.is_floating_point, outputs)]
 
-        (grads,) = torch.func.vjp(call_with, self._needed_arguments(needed, args))[1](grad)
+        def call_with(varied: dict[int, Tensor]) -> list[Tensor]:
+            return floats_of(self.reference(*(varied.get(i, arg) for i, arg in enumerate(args))))
+
+        wanted = {i: args[i] for i, need in zip(self.gradient_positions, needed, strict=True) if need}
+        (grads,) = torch.func.vjp(call_with, wanted)[1](floats_of(grad))
         return [grads.get(i) for i in self.gradient_positions]
-
-    def _needed_arguments(self, needed: Sequence[bool], args: Sequence[Any]) -> dict[int, Tensor]:
-        return {i: args[i] for i, need in zip(self.gradient_positions, needed, strict=True) if need}
-
-    def _declare_gradient(self, schema: str) -> None:
-        def fake_backward(grad: Tensor, needed: Sequence[bool], *args: Any) -> list[Tensor]:
-            wanted = self._needed_arguments(needed, args).values()
-            return [torch.empty_like(arg, memory_format=gradient_format(arg)) for arg in wanted]
-
-        def listed_backward(grad: Tensor, needed: Sequence[bool], *args: Any) -> list[Tensor]:
-            grads = dict(zip(self.gradient_positions, self._run_backward(grad, needed, *args), strict=True))
-            wanted = self._needed_arguments(needed, args).items()
-            return [grads[i].contiguous(memory_format=gradient_format(arg)) for i, arg in wanted]  # type: ignore[union-attr]
-
-        parameters = schema[1 : schema.rindex(") ->")]
-        backward_schema = f"(Tensor grad, bool[] needed, {parameters}) -> Tensor[]"
-        backward_operator = _define(
-            self.namespace, f"{self.name}_backward", backward_schema, listed_backward, fake_backward
-        )
-
-        def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-            args = self.saved(*inputs) if any(ctx.needs_input_grad) else ()
-            ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
-            ctx.others = [None if isinstance(arg, Tensor) else arg for arg in args]
-
-        def forward(ctx: Any, *args: Any) -> Tensor:
-            output = self._run(*args)
-            save(ctx, args, output)
-            return output
-
-        def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-            pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
-            args = [other if tensor is None else tensor for tensor, other in pairs]
-            needed = [ctx.needs_input_grad[i] for i in self.gradient_positions]
-            if not any(needed):
-                grads = {}
-            elif _is_traced(grad):
-                listed = backward_operator(grad, needed, *args)
-                grads = dict(zip(self._needed_arguments(needed, args), listed, strict=True))
-            else:
-                # Grad mode is on only under create_graph, where the gradient needs a graph of its own.
-                run = self._reference_backward if torch.is_grad_enabled() else self._run_backward
-                grads = dict(zip(self.gradient_positions, run(grad, needed, *args), strict=True))
-            return tuple(map(grads.get, range(len(args))))
-
-        torch.library.register_autograd(
-            self.operator, backward, setup_context=save, lib=_library(self.namespace)
-        )
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        self._run_eagerly = type(self.name, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
 
 
 def declared_ops(package: str = "mmfoundation") -> dict[str, Op]:
@@ -250,32 +247,19 @@ def _load_suppliers(device_type: str) -> None:
         supplier.load()
 
 
-@functools.cache
-def _library(namespace: str) -> torch.library.Library:
-    return torch.library.Library(namespace, "FRAGMENT")
+def _device_type(tensor: Tensor) -> str:
+    return "cpu" if tensor.is_cpu else "cuda" if tensor.is_cuda else tensor.device.type  # That is slower.
 
 
-def _define(namespace: str, name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    library = _library(namespace)
-    library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
-    library.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"{namespace}::{name}", fake, lib=library)
-    return getattr(getattr(torch.ops, namespace), name).default
-
-
-def is_under_function_mode(value: object) -> bool:
-    """Whether something like `torch.set_default_device` would intercept every `.shape` and `.dtype`.
-
-    That costs more than a small kernel does, so the mode is then given the whole call as one.
-    """
-    return not torch.compiler.is_compiling() and type(value) in _PLAIN and has_torch_function((value,))
-
-
-def _is_traced(value: object) -> bool:
-    """Whether the call must reach torch as one operator: to be recorded, or to find shapes without data."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return True
-    return isinstance(value, Tensor) and (type(value) not in _PLAIN or value.is_meta)
+def _guarded(device_type: str, function: Any, *args: Any) -> Any:
+    """Call it without autocast. A lack of memory raises torch's own error, which training loops catch."""
+    try:
+        if not _autocasts(device_type):
+            return function(*args)
+        with torch.autocast(device_type, enabled=False):
+            return function(*args)
+    except MemoryError as error:
+        raise torch.OutOfMemoryError(f"{device_type.upper()} out of memory in a kernel: {error}") from error
 
 
 def _is_castable(value: object) -> bool:
@@ -286,7 +270,3 @@ def _autocasts(device_type: str) -> bool:
     # torch 2.10 cannot compile is_autocast_available.
     is_available = device_type in ("cpu", "cuda") or torch.amp.is_autocast_available(device_type)
     return is_available and torch.is_autocast_enabled(device_type)
-
-
-def _without_autocast(device_type: str) -> contextlib.AbstractContextManager[Any]:
-    return torch.autocast(device_type, enabled=False) if _autocasts(device_type) else contextlib.nullcontext()

@@ -12,6 +12,7 @@ __all__ = [
     "INTEGERS",
     "LONGEST_SIDE",
     "accumulation_dtype",
+    "as_dtype",
     "as_pair",
     "check_choice",
     "check_range",
@@ -41,15 +42,19 @@ def check_tensor(
     if value.dtype not in dtypes:
         raise TypeError(f"{name} must have the dtype {' or '.join(map(str, dtypes))}, but got {value.dtype}")
     sizes = value.shape
-    fits = len(sizes) == len(shape)
-    for axis, wanted in enumerate(shape):
-        fits = fits and (type(wanted) is str or sizes[axis] == wanted)
-    if not fits:
-        raise ValueError(f"{name} must have the shape ({', '.join(map(str, shape))}), but got {tuple(sizes)}")
+    if len(sizes) != len(shape):
+        raise _wrong_shape(name, sizes, shape)
+    for size, wanted in zip(sizes, shape):  # noqa: B905  A keyword would double the cost.
+        if type(wanted) is not str and size != wanted:
+            raise _wrong_shape(name, sizes, shape)
     if beside is not None and value.device != beside.device:
         raise ValueError(
             f"{name} must be on {beside.device} like the other tensors, but is on {value.device}"
         )
+
+
+def _wrong_shape(name: str, sizes: Sequence[int], shape: Sequence[int | str]) -> ValueError:
+    return ValueError(f"{name} must have the shape ({', '.join(map(str, shape))}), but got {tuple(sizes)}")
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
@@ -66,6 +71,8 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 
 def as_pair(name: str, value: Any) -> tuple[int, int]:
     """A height and a width, from one integer or two."""
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+        return value
     is_sequence = isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) == 1
     pair = tuple(value) if is_sequence else (value, value)
     if len(pair) != 2:
@@ -86,8 +93,13 @@ def accumulation_dtype(tensor: Tensor) -> torch.dtype:
     return torch.float64 if tensor.dtype == torch.float64 else torch.float32
 
 
+def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`Tensor.to`, which takes a microsecond even when it has nothing to do."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
 def gradient_format(tensor: Tensor) -> torch.memory_format:
-    channels_last = tensor.dim() == 4 and tensor.size(1) > 1 and tensor.stride(1) == 1
+    channels_last = tensor.ndim == 4 and tensor.stride()[1] == 1 and tensor.shape[1] > 1
     return torch.channels_last if channels_last else torch.contiguous_format
 
 
@@ -98,8 +110,8 @@ def empty_gradient(tensor: Tensor) -> Tensor:
 
 def shape_only(maps: Tensor) -> Tensor:
     """A stand-in for (N, C, H, W) maps, with their shape and `gradient_format` but none of their memory."""
-    channels = maps.size(1) if gradient_format(maps) == torch.channels_last else 1
-    return maps.new_empty((1, channels, 1, 1)).expand(maps.shape)
+    is_last = gradient_format(maps) == torch.channels_last
+    return maps.new_empty_strided(maps.shape, (0, int(is_last), 0, 0))
 
 
 def unflatten(tensor: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmfoundation.ops.kit import FLOATS, Op
+from mmfoundation.ops.kit import FLOATS, Kernels, Op
+from mmfoundation.testing._differences import compare_first_derivatives, compare_second_derivatives
 from mmfoundation.testing.compare import LAYOUTS, assert_close, assert_same, example_arguments, results
 
 __all__ = [
@@ -84,17 +85,24 @@ def check_compile(op: Op, device: Device = "cpu") -> None:
 
 
 def check_threads(op: Op, device: Device = "cpu") -> None:
-    """The number of threads does not change a bit. Off the CPU it has no bearing, and nothing is tried."""
+    """The number of threads does not change a bit. Off the CPU it has no bearing, and nothing is tried.
+
+    The kernels' loops are cut into pieces however small the example is, as long as it gives them two steps.
+    """
     if torch.device(device).type != "cpu":
         return
     runs = []
     with contextlib.ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        for threads in (1, 3):
+        if isinstance(kernels := op._kernels("cpu"), Kernels):
+            stack.callback(kernels.split_every_loop, False)
+            kernels.split_every_loop(True)
+        for threads in (1, 2, 5):
             torch.set_num_threads(threads)
             runs.append(results(op, example_arguments(op, device)))
     with _about(f"{op.name} depends on the number of threads"):
-        _assert_identical(*runs)
+        for run in runs[1:]:
+            _assert_identical(run, runs[0])
 
 
 def check_determinism(op: Op, device: Device = "cpu") -> None:
@@ -129,28 +137,26 @@ def check_autocast(op: Op, device: Device = "cpu") -> None:
         for a, b in zip(got, results(op, args, cast_by_hand), strict=True):
             if a.dtype != b.dtype:
                 raise AssertionError(f"expected {b.dtype}, but got {a.dtype}")
-            assert_close(a, b, torch.bfloat16 if op.autocast else torch.float32)
+            assert_close(a, b, torch.bfloat16 if op.autocast and a.is_floating_point() else torch.float32)
 
 
 def check_gradient(op: Op, device: Device = "cpu") -> None:
     """The gradients, if the op has any, are the numerical ones, and each can be asked for alone."""
     if not op.differentiable:
         return
-    doubles = example_arguments(op, device, torch.float64)
-    torch.autograd.gradcheck(op, tuple(doubles), fast_mode=True, nondet_tol=1e-10)
+    compare_first_derivatives(op, example_arguments(op, device, torch.float64))
     args = example_arguments(op, device)
     leaves = [i for i in sorted(op.gradient_positions) if args[i] is not None]
-    for position, wanted in zip(leaves, results(op, args)[1:], strict=True):
+    for position, wanted in zip(leaves, results(op, args)[-len(leaves) :], strict=True):
         alone = [arg.detach() if i in leaves and i != position else arg for i, arg in enumerate(args)]
         with _about(f"{op.name} gives another gradient for {op.parameters[position]} alone"):
-            assert_close(results(op, alone)[1], wanted)
+            assert_close(results(op, alone)[-1], wanted)
 
 
 def check_second_derivatives(op: Op, device: Device = "cpu") -> None:
     """The second derivatives, if the op has any, are the numerical ones."""
     if op.differentiable:
-        doubles = example_arguments(op, device, torch.float64)
-        torch.autograd.gradgradcheck(op, tuple(doubles), fast_mode=True, nondet_tol=1e-10)
+        compare_second_derivatives(op, example_arguments(op, device, torch.float64))
 
 
 #: Every check, to parametrize a test with.

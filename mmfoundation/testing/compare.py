@@ -1,5 +1,6 @@
 """Compare a function's outputs and gradients with an oracle's."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from mmfoundation.ops.kit import Op, check_choice
 __all__ = [
     "LAYOUTS",
     "TOLERANCE",
+    "as_list",
     "assert_close",
     "assert_matches",
     "assert_same",
@@ -27,9 +29,10 @@ LAYOUTS = ("reversed", "gaps", "shifted", "channels_last")
 
 def assert_close(got: Tensor, wanted: Tensor, dtype: torch.dtype | None = None) -> None:
     """Raise unless they agree within the rounding of `dtype`, at the scale of the largest finite value."""
-    tolerance = TOLERANCE[dtype or got.dtype]
+    dtype = dtype or got.dtype
+    tolerance, smallest = TOLERANCE[dtype], torch.finfo(dtype).smallest_normal  # Below it, digits are lost.
     got, wanted = got.detach().cpu().double(), wanted.detach().cpu().double()
-    scale = max(1.0, float(wanted.nan_to_num(0, 0, 0).abs().max())) if wanted.numel() else 1.0
+    scale = max(smallest, float(wanted.nan_to_num(0, 0, 0).abs().max())) if wanted.numel() else 1.0
     torch.testing.assert_close(got, wanted, rtol=0, atol=tolerance * scale, equal_nan=True)
 
 
@@ -44,22 +47,38 @@ def assert_same(got: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
             torch.testing.assert_close(a.cpu(), b.cpu(), rtol=0, atol=0)
 
 
-def with_gradients(function: Callable[..., Tensor], *args: Any) -> list[Tensor]:
-    """The output, then its gradient for each argument that requires one, under fixed uneven weights."""
-    output = function(*args)
-    weights = (torch.arange(output.numel(), device=output.device) * 7 % 11 / 4 - 1).view(output.shape)
+def as_list(outputs: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    return [outputs] if torch.is_tensor(outputs) else list(outputs)
+
+
+def with_gradients(function: Callable[..., Any], *args: Any) -> list[Tensor]:
+    """The outputs, then the gradient for each argument that requires one, under fixed uneven weights."""
+    outputs = as_list(function(*args))
+    floats = [output for output in outputs if output.requires_grad]
     leaves = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
-    return [output, *torch.autograd.grad(output, leaves, weights.to(output.dtype))]
+    return [
+        *outputs,
+        *torch.autograd.grad(floats, leaves, [*map(_uneven_weights, floats, itertools.count())]),
+    ]
 
 
-def assert_matches(function: Callable[..., Tensor], oracle: Callable[..., Tensor], *args: Any) -> None:
-    """Compare the output and its gradients with those of `oracle`, which runs on the CPU."""
+def _uneven_weights(output: Tensor, shift: int) -> Tensor:
+    steps = torch.arange(shift, shift + output.numel(), device=output.device)
+    return (steps * 7 % 11 / 4 - 1).view(output.shape).to(output.dtype)
+
+
+def assert_matches(function: Callable[..., Any], oracle: Callable[..., Any], *args: Any) -> None:
+    """Compare the outputs and their gradients with those of `oracle`, which runs on the CPU."""
     on_cpu = [a.detach().cpu().requires_grad_(a.requires_grad) if torch.is_tensor(a) else a for a in args]
     ours = with_gradients(function, *args)
+    first = next(each.dtype for each in ours if each.is_floating_point())
     for got, wanted in zip(ours, with_gradients(oracle, *on_cpu), strict=True):
         if got.dtype != wanted.dtype:
             raise AssertionError(f"expected {wanted.dtype}, but got {got.dtype}")
-        assert_close(got, wanted, max(got.dtype, ours[0].dtype, key=TOLERANCE.__getitem__))
+        if got.is_floating_point():
+            assert_close(got, wanted, max(got.dtype, first, key=TOLERANCE.__getitem__))
+        else:
+            assert_same([got], [wanted])
 
 
 def relaid(tensor: Tensor, layout: str | None) -> Tensor:
@@ -98,5 +117,4 @@ def results(op: Op, args: Sequence[Any], function: Callable[..., Any] | None = N
     """The outputs of `op`, or of a `function` that stands for it, and then any gradients."""
     if op.differentiable:
         return with_gradients(function or op, *args)
-    outputs = (function or op)(*args)
-    return [outputs] if torch.is_tensor(outputs) else list(outputs)
+    return as_list((function or op)(*args))

@@ -63,7 +63,7 @@ def test_added_kernels_are_recorded_so_that_pip_removes_them(tmp_path, monkeypat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="CUDA builds on Linux only")
 def test_nvcc_is_not_fetched_for_a_driver_that_could_not_use_it(monkeypatch, capsys):
-    monkeypatch.setattr(cuda, "find_nvcc", lambda: None)
+    monkeypatch.setattr(cuda, "_installed_nvccs", list)
     monkeypatch.setattr(cuda, "_ask_gpus", lambda field: {"550.54.15"})
     assert main(["build", "cuda"]) == 1
     assert "driver is too old" in capsys.readouterr().err

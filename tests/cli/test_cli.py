@@ -4,10 +4,11 @@ import sys
 import pytest
 import torch
 
-from mmfoundation.cli import _measure, bench, doctor, main
-from mmfoundation.cli.workloads import Workload
+from mmfoundation.bench import _timing
+from mmfoundation.cli import bench, doctor, main
 from mmfoundation.ops import _native
 from mmfoundation.ops._op import OPS
+from mmfoundation.ops._workload import Workload
 from mmfoundation.profiling.meters import peak_bytes
 
 
@@ -83,7 +84,7 @@ def test_peak_memory_sees_a_temporary():
 
 def test_agreement_rejects_nan_and_other_shapes():
     values = torch.arange(5.0)
-    assert _measure.agree([values], [values * (1 + 1e-5)])
-    assert not _measure.agree(values, values.where(values > 0, torch.nan))
-    assert not _measure.agree(values[:1], values[:1].expand(2))
-    assert not _measure.agree(torch.tensor([1, 2]), torch.tensor([1, 3]))
+    assert _timing.agree([values], [values * (1 + 1e-5)])
+    assert not _timing.agree(values, values.where(values > 0, torch.nan))
+    assert not _timing.agree(values[:1], values[:1].expand(2))
+    assert not _timing.agree(torch.tensor([1, 2]), torch.tensor([1, 3]))

@@ -21,11 +21,6 @@ from torch.testing import assert_close
 from mmfoundation.cnn.utils._init_log import init_logger
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 @pytest.mark.parametrize(
     ("count", "flops", "params"),
     [  # In the default unit, in "M", in "K", and in None for flops or an unknown unit for parameters.

@@ -21,12 +21,6 @@ from torch.testing import assert_close
 
 from mmfoundation import ops
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 ROIS = torch.tensor([[0, 1.0, 2, 9, 8], [1, 0, 0, 11, 6]])
 TURNED = torch.tensor([[0, 6.0, 5, 7, 4, 0.4]])
 LABELS = torch.tensor([0, 2, 1, 2, 0, 1])

@@ -9,6 +9,7 @@ import pytest
 
 from mmfoundation.extension import BuildError, compiling, cuda, native_ops, toolchain
 from mmfoundation.extension.libraries import Sources
+from mmfoundation.ops._native import OWN, MissingKernelsError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA builds on Linux only")
 
@@ -33,13 +34,14 @@ class Machine:
             script(folder / "csrc/toy" / name, "")
         self.sources = Sources.of("toy.ops", folder / "csrc", ())
 
-    def add_nvcc(self, place="bin/nvcc", codes=CUDA_13):
+    def add_nvcc(self, place="bin/nvcc", codes=CUDA_13, release="13.0", error=None):
         answers = {
             "--list-gpu-code": " ".join(f"sm_{code}" for code in codes),
-            "--version": "release 13.0, V13",
+            "--version": f"release {release}, V{release}",
             "--dryrun": "#$ TOP=/toolkit",
         }
         cases = "".join(f"{flag}) echo '{answer}';;" for flag, answer in answers.items())
+        cases += f"*) echo 'note'; echo 'error: {error}' >&2; exit 1;;" if error else ""
         return script(self.folder / place, f"case $1 in {cases} esac")
 
     def let_pip_fetch_nvcc(self):
@@ -49,6 +51,16 @@ class Machine:
     def add_gpu(self, capability="8.6", driver="580.65.06"):
         body = f"case $1 in *compute_cap) echo {capability};; *) echo {driver};; esac"
         script(self.folder / "bin/nvidia-smi", body)
+
+    def install(self, monkeypatch, failing=None):
+        def pretend(libraries, folder):
+            if failing in [library.name for library in libraries]:
+                raise BuildError(f"{failing} failed")
+            return [Path(script(folder / f"lib{library.name}.so", "")) for library in libraries]
+
+        monkeypatch.setattr(compiling, "build", pretend)
+        monkeypatch.setattr(OWN, "folder", self.folder / "lib")
+        compiling.install_what_builds(self.sources, self.folder / "build", OWN.folder)
 
     def built(self):
         return {library.name: list(library.architectures) for library in self.sources.shipped_libraries()}
@@ -106,7 +118,8 @@ def test_nvcc_is_fetched_only_where_it_would_help(machine, monkeypatch):
         shutil.rmtree("build", ignore_errors=True)
         machine.built()
         did = Path("build/nvcc").exists()
-        assert native_ops("toy.ops")["setup_requires"] == ["pip"] * did  # An isolated build has none.
+        may = did or bool(cuda.find_nvcc())
+        assert native_ops("toy.ops")["setup_requires"] == ["pip"] * may  # An isolated build has none.
         return did
 
     machine.let_pip_fetch_nvcc()
@@ -128,6 +141,54 @@ def test_an_offline_build_says_that_it_leaves_cuda_out(machine, capsys):
     machine.add_gpu()
     assert "cuda" not in machine.built()
     assert "without CUDA kernels" in capsys.readouterr().err
+
+
+def test_a_toolkit_that_fails_gives_way_to_the_next_and_then_to_pips(machine, monkeypatch):
+    machine.add_nvcc(error="unsupported GNU version")
+    machine.let_pip_fetch_nvcc()
+    assert cuda.nvcc_for_build() == cuda.nvcc_in(machine.folder / "build/nvcc")
+    monkeypatch.syspath_prepend(machine.folder / "site")
+    assert machine.add_nvcc("site/nvidia/cu13/bin/nvcc") == cuda.nvcc_for_build()
+
+
+@pytest.mark.parametrize(
+    ("nvcc", "driver", "cause"),
+    [
+        (dict(error="unsupported GNU version"), "580.1", r"bin/nvcc fails.*GNU version.*could not fetch"),
+        (dict(release="13.0"), "550.1", r"CUDA 13\.0, for which this machine's driver is too old.*CUDA 12"),
+        (dict(release="12.4"), "470.1", r"CUDA 12\.4, for which"),
+        (dict(codes=[35]), "580.1", "cannot build for"),
+    ],
+)
+def test_without_a_working_toolkit_the_cpu_is_built_and_the_reason_kept(
+    machine, monkeypatch, nvcc, driver, cause
+):
+    machine.add_nvcc(**nvcc)
+    machine.add_gpu(driver=driver)
+    machine.install(monkeypatch)
+    with pytest.raises(MissingKernelsError, match=cause):
+        OWN.load("cuda")
+    assert (machine.folder / "lib/libcpu.so").exists()
+
+
+def test_an_older_toolkit_serves_an_older_driver(machine):
+    nvcc = machine.add_nvcc(release="12.4")
+    machine.add_gpu(driver="550.54.15")
+    assert cuda.nvcc_for_build() == nvcc
+
+
+def test_kernels_that_fail_after_the_trial_end_the_install_only_on_demand(machine, monkeypatch):
+    machine.add_nvcc()
+    machine.install(monkeypatch, failing="cuda")
+    with pytest.raises(MissingKernelsError, match="did not compile"):
+        OWN.load("cuda")
+    with pytest.raises(BuildError, match="cpu failed"):
+        machine.install(monkeypatch, failing="cpu")
+    monkeypatch.setenv("MMFOUNDATION_CUDA", "1")
+    with pytest.raises(BuildError, match="cuda failed"):
+        machine.install(monkeypatch, failing="cuda")
+    machine.install(monkeypatch)
+    assert all(name.endswith(".so") for name in os.listdir("lib"))
 
 
 def test_a_release_covers_every_architecture_whatever_gpu_is_here(machine, monkeypatch):

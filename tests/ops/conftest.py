@@ -47,8 +47,3 @@ def device(backend):
 def cuda_kernels(backend):
     """Whether the .cu files run, really or emulated. They guard against what the CPU's refuse."""
     return backend not in ("cpu", "baseline")
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)

@@ -6,7 +6,7 @@ from deploy_testing import Model, onnx_runner
 from torch.testing import assert_close
 from torchvision.ops import deform_conv2d
 
-from mmfoundation.ops.deform_conv import DeformConv2dFunction
+from mmfoundation.ops.deformable.deform_conv import DeformConv2dFunction
 
 
 @pytest.fixture

@@ -32,6 +32,13 @@ def test_rocm_and_other_devices_have_no_kernels(monkeypatch):
     assert _native.OWN.for_device("mps") is None
 
 
+def test_cuda_on_windows_has_no_kernels_to_miss(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    monkeypatch.setattr(_native.OWN, "chosen", {})
+    assert _native.OWN.for_device("cuda") is None
+    assert not _native.OWN.is_left_out("cuda")  # or the warning would advise a build
+
+
 def test_an_install_on_the_references_says_so_until_its_kernels_are_added(monkeypatch, tmp_path):
     built = list(_native.OWN.folder.glob("libcpu*.so"))
     (tmp_path / "references-only").touch()

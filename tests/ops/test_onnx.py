@@ -30,7 +30,7 @@ from op_testing import random_rois, sprinkled
 from mmfoundation import ops
 from mmfoundation.cnn import ResNet
 from mmfoundation.ops.kit import declared_ops
-from mmfoundation.ops.merge_cells import SumCell
+from mmfoundation.ops.layers.merge_cells import SumCell
 
 pytestmark = [
     pytest.mark.unsanitized,

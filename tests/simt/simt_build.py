@@ -1,5 +1,6 @@
 """Libraries that only the tests use: the CUDA kernels under emulation, and sanitized builds."""
 
+import contextlib
 import dataclasses
 import fcntl
 from pathlib import Path
@@ -28,9 +29,15 @@ def build(sanitized=False):
     if sanitized:
         cpu = OWN_SOURCES.host_library("cpu_sanitized", "cpu*.cpp", *SANITIZE, *avx2_flags())
         libraries = [dataclasses.replace(each, link_flags=SANITIZE) for each in (emulated(*SANITIZE), cpu)]
-    folder = FOLDER / ("sanitized" if sanitized else "simt")
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:  # Test workers all arrive here at once.
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked_folder("sanitized" if sanitized else "simt") as folder:
         compiling.build(libraries, folder)
     return folder
+
+
+@contextlib.contextmanager
+def locked_folder(name):
+    """One to build in. Test workers all arrive there at once."""
+    (FOLDER / name).mkdir(parents=True, exist_ok=True)
+    with open(FOLDER / name / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield FOLDER / name

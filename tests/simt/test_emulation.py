@@ -23,8 +23,9 @@ __global__ void kernel(char fault, int* sum) {
 
 int main(int, char** argv) {
   int sum = 0;
-  const cudaLaunchConfig_t config = {dim3(1), dim3(64), nullptr};
-  const cudaError_t status = cudaLaunchKernelEx(&config, kernel, argv[1][0], &sum);
+  int* target = &sum;
+  void* arguments[] = {argv[1], &target};
+  const cudaError_t status = cudaLaunchKernel(kernel, dim3(1), dim3(64), arguments, 0, nullptr);
   status ? puts(cudaGetErrorString(status)) : printf("%d", sum);
 }
 """

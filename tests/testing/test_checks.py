@@ -39,16 +39,46 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("check", "method", "faulty", "message"), FAULTS)
-def test_a_fault_is_found(monkeypatch, check, method, faulty, message):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fault_is_found(monkeypatch, check, method, faulty, message, seed):
+    torch.manual_seed(seed)
     monkeypatch.setattr(OP, method, faulty)
     with pytest.raises(Exception, match=message):
         check(OP)
 
 
-def test_a_reference_with_a_wrong_second_derivative_is_found(monkeypatch):
-    monkeypatch.setattr(OP, "reference", lambda x, *settings: REFERENCE(x.detach() * x, *settings))
-    with pytest.raises(RuntimeError, match="Jacobian mismatch"):
-        testing.check_second_derivatives(OP)
+def nudged(tensor):
+    """One element is off by a thousandth."""
+    return tensor + 1e-3 * (torch.arange(tensor.numel()) == 5).view(tensor.shape)
+
+
+@pytest.mark.parametrize(
+    "faulty",
+    [
+        lambda x, *settings: REFERENCE(x.detach() * x, *settings),
+        lambda x, *settings: REFERENCE(x, *settings) + nudged(0 * x.detach()) * (x - x.detach()) ** 2,
+    ],
+)
+def test_a_wrong_second_derivative_is_found_on_any_seed(monkeypatch, faulty):
+    monkeypatch.setattr(OP, "reference", faulty)
+    for seed in range(20):
+        torch.manual_seed(seed)
+        with pytest.raises(RuntimeError, match="Jacobian mismatch"):
+            testing.check_second_derivatives(OP)
+
+
+def test_one_slightly_wrong_element_of_a_gradient_is_found(monkeypatch):
+    monkeypatch.setattr(OP, "backward", lambda *args: [nudged(BACKWARD(*args)[0])])
+    with pytest.raises(RuntimeError, match="Jacobian mismatch for x"):
+        testing.check_gradient(OP)
+
+
+@pytest.mark.parametrize("dtype", list(testing.TOLERANCE), ids=str)
+def test_small_values_are_held_to_their_own_scale(dtype):
+    small = torch.tensor([1e-4, -2e-4], dtype=torch.float64)
+    testing.assert_close(small.to(dtype), small)
+    with pytest.raises(AssertionError):
+        testing.assert_close((1.1 * small).to(dtype), small)
 
 
 def test_an_op_that_takes_anything_is_found(monkeypatch):
@@ -73,4 +103,6 @@ def test_checks_leave_torchs_state_as_it_was():
     before = state()
     testing.check_threads(OP)
     testing.check_determinism(OP)
+    testing.check_gradient(OP)
+    testing.check_second_derivatives(OP)
     assert state() == before

@@ -9,7 +9,7 @@ from mmfoundation.compat.models import dicts_in
 from sweeps.engine import EngineRepo
 from sweeps.figures import label_names, write_figures
 from sweeps.repo import Example
-from sweeps.shrinking import innermost, shrink
+from sweeps.shrinking import innermost, needs_whole_images, shrink
 
 _SIZES = {"scale", "scales", "img_size", "crop_size", "size", "stride", "size_divisor", "num_points"}
 
@@ -17,7 +17,16 @@ _SIZES = {"scale", "scales", "img_size", "crop_size", "size", "stride", "size_di
 class Segmentation(EngineRepo):
     examples = (Example("pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py", "mIoU"),)
 
+    def obstacle(self, config: str, cfg: Any) -> str | None:
+        if "RSImage" in repr(cfg.get("test_dataloader")):
+            return "it reads its images with GDAL"
+        if "text_encoder" in cfg.model:
+            return "its head can only be initialised from CLIP's weights"
+        return super().obstacle(config, cfg)
+
     def fit(self, cfg: Any, folder: Path) -> None:
+        if needs_whole_images(cfg.model):
+            return
         shrink([cfg.model, cfg.train_dataloader, cfg.test_dataloader, cfg.get("test_pipeline")], _SIZES)
 
     def draw(self, cfg: Any, data: Any, folder: Path) -> dict[str, Any]:

@@ -3,16 +3,19 @@
 import contextlib
 import json
 import os
+import signal
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tqdm import tqdm
 
 Outcome = dict[str, Any]
+
+_MOST_SECONDS = 600  # For one config. A data set that finds no usable sample would try for ever.
 
 
 class Journal:
@@ -35,7 +38,7 @@ class Journal:
         ):
             start = time.process_time()
             try:
-                with _quietly():
+                with _quietly(), _within(_MOST_SECONDS):
                     outcome = task(name)
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
@@ -50,3 +53,16 @@ class Journal:
 def _quietly() -> Iterator[None]:
     with open(os.devnull, "w") as sink, contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
         yield
+
+
+@contextlib.contextmanager
+def _within(seconds: int) -> Iterator[None]:
+    def give_up(*_: object) -> NoReturn:
+        raise TimeoutError(f"it took more than {seconds} seconds")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)

@@ -13,7 +13,7 @@ from mmfoundation.compat.models import dicts_in
 from sweeps.figures import label_names, write_figures
 from sweeps.mmcv1 import Mmcv1Repo, expect
 from sweeps.repo import Example
-from sweeps.shrinking import innermost, shrink
+from sweeps.shrinking import innermost, needs_whole_images, shrink
 
 
 class Segmentation(Mmcv1Repo):
@@ -27,7 +27,8 @@ class Segmentation(Mmcv1Repo):
 
     def draw(self, cfg: Any, folder: Path) -> tuple[dict[str, Any] | None, dict[str, Any]]:
         write_figures(folder)
-        shrink([cfg.model, cfg.data], {"img_scale", "img_size", "crop_size", "size", "stride"})
+        if not needs_whole_images(cfg.model):
+            shrink([cfg.model, cfg.data], {"img_scale", "img_size", "crop_size", "size", "stride"})
         files = dict(label_names(cfg.model), type="CustomDataset", img_dir=str(folder), ann_dir=str(folder))
         for transform in dicts_in(cfg.data):
             transform.pop("reduce_zero_label", None)

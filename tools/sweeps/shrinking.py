@@ -27,6 +27,11 @@ def keep_few_boxes(model: dict[str, Any]) -> None:
             part["obj_score_thrs"] = dict(high=0.0, low=0.0)
 
 
+def needs_whole_images(model: dict[str, Any]) -> bool:
+    """LR-ASPP pools over a fixed 49 x 49 pixels of its features."""
+    return any(part.get("type") == "LRASPPHead" for part in dicts_in(model))
+
+
 def shrink(config: Any, keys: set[str]) -> None:
     """Make the sizes under these keys smaller, at any depth."""
     for part in {id(part): part for part in dicts_in(config)}.values():

@@ -19,6 +19,7 @@ from sweeps.repo import Example
 from sweeps.shrinking import innermost, keep_few_boxes
 
 _FRAMES = 3
+_FRAMES_TO_FOLLOW = 20  # STARK passes over a shorter training video, and looks for another for ever.
 #: They train no part of themselves, but take the detector and the ReID model that other configs train.
 _ONLY_INFER = "DeepSORT", "Tracktor"
 
@@ -55,7 +56,8 @@ class Tracking(Mmcv1Repo):
             files = dict(data_prefix=str(folder), ann_file=str(write_classes(folder)))
             triplets = dict(triplet_sampler=dict(num_ids=2, ins_per_id=2))
             return cfg.data.train | files | triplets, cfg.data.test | files
-        annotations = write_figures(folder, _FRAMES, classes=label_names(cfg.model)["classes"])
+        frames = _FRAMES_TO_FOLLOW if _follows_one(cfg) else _FRAMES
+        annotations = write_figures(folder, frames, classes=label_names(cfg.model)["classes"])
         join_into_video(annotations)
         if _follows_one(cfg):
             return _following_one(cfg.data.train, annotations), _following_one(cfg.data.test, annotations)
@@ -113,13 +115,12 @@ def _on_video(data: Any, annotations: Path) -> dict[str, Any]:
 def _following_one(data: Any, annotations: Path) -> dict[str, Any]:
     """The left figure, in the files of TrackingNet."""
     data, folder = innermost(data), annotations.parent
-    boxes = [figure["bbox"] for figure in fileio.load(annotations)["annotations"][::2]]
-    (folder / "boxes.txt").write_text("".join(",".join(map(str, box)) + "\n" for box in boxes))
+    part, frames = ("test", _FRAMES) if data.test_mode else ("train", _FRAMES_TO_FOLLOW)
+    boxes = [figure["bbox"] for figure in fileio.load(annotations)["annotations"][: 2 * frames : 2]]
+    (folder / f"{part}_boxes.txt").write_text("".join(",".join(map(str, box)) + "\n" for box in boxes))
     # The folder's name says to which part of the data set a video belongs. Two make a batch.
     (folder / "TRAIN_0").mkdir(exist_ok=True)
-    videos = folder / ("test.txt" if data.test_mode else "train.txt")
-    videos.write_text(
-        "video,boxes,first,last\n" + f"TRAIN_0/..,boxes.txt,1,{_FRAMES}\n" * (2 - data.test_mode)
-    )
+    videos, row = folder / f"{part}.txt", f"TRAIN_0/..,{part}_boxes.txt,1,{frames}\n"
+    videos.write_text("video,boxes,first,last\n" + row * (2 - data.test_mode))
     files = dict(ann_file=str(videos), img_prefix=str(folder), pipeline=data.pipeline)
     return dict(files, type="TrackingNetDataset", split="train", test_mode=data.test_mode)

@@ -1,7 +1,8 @@
 // MMF_BIND(kernel) makes a kernel callable from Python.
 //
-// A kernel takes a Context& and then any of `const In&`, `const Out&`, int64_t, double and bool. It returns
-// nothing or an int64_t. Its schema is derived from that signature, so the two cannot disagree.
+// A kernel takes a Context& and then any of `const In&`, `const Out&`, `const Ints&`, int64_t, double and
+// bool. It returns nothing, an int64_t, or tensors from Context::output: an Out, or Outs<N>. Its schema is
+// derived from that signature, so the two cannot disagree.
 #pragma once
 
 #include <mmf/tensor.h>
@@ -18,10 +19,17 @@ class Call : public Context {
  public:
   virtual void take(Slot slot, In& value) = 0;
   virtual void take(Slot slot, Out& value) = 0;
+  virtual void take(Slot slot, Ints& value) = 0;
   virtual void take(Slot slot, int64_t& value) = 0;
   virtual void take(Slot slot, double& value) = 0;
   virtual void take(Slot slot, bool& value) = 0;
-  virtual void give(int64_t value, Slot& slot) = 0;
+  virtual void give(int64_t value, Slot* slot) = 0;
+  virtual void give(const Out& value, Slot* slot) = 0;
+
+  template <size_t N>
+  void give(const Outs<N>& values, Slot* slots) {
+    for (const Out& value : values) give(value, slots++);
+  }
 
  protected:
   ~Call() = default;
@@ -36,7 +44,21 @@ std::string parameter(size_t position) {
   const std::string name = "arg" + std::to_string(position);
   if (std::is_same_v<T, In>) return "Tensor? " + name;
   if (std::is_same_v<T, Out>) return "Tensor(" + name + "!)? " + name;
+  if (std::is_same_v<T, Ints>) return "int[] " + name;
   return (std::is_same_v<T, double> ? "float " : std::is_same_v<T, bool> ? "bool " : "int ") + name;
+}
+
+template <class Result>
+std::string results() {
+  if constexpr (std::is_void_v<Result>) {
+    return "()";
+  } else if constexpr (std::is_integral_v<Result>) {
+    return "int";
+  } else {
+    std::string list = "Tensor";
+    for (size_t i = 1; i < sizeof(Result) / sizeof(Out); ++i) list += ", Tensor";
+    return "(" + list + ")";
+  }
 }
 
 template <auto kKernel>
@@ -48,7 +70,7 @@ struct Binder<kKernel> {
     std::string list;
     size_t position = 0;
     ((list += position ? ", " : "", list += parameter<std::decay_t<Parameters>>(position++)), ...);
-    return "(" + list + ") -> " + (std::is_void_v<Result> ? "()" : "int");
+    return "(" + list + ") -> " + results<Result>();
   }
 
   static void run(Call& call, Slot* stack) {
@@ -60,7 +82,7 @@ struct Binder<kKernel> {
     if constexpr (std::is_void_v<Result>) {
       unpack_and_run(std::decay_t<Parameters>{}...);
     } else {
-      call.give(unpack_and_run(std::decay_t<Parameters>{}...), stack[0]);
+      call.give(unpack_and_run(std::decay_t<Parameters>{}...), stack);
     }
   }
 

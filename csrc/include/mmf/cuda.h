@@ -27,11 +27,12 @@ void launch(Context& context, void (*kernel)(Parameters...), int64_t blocks, int
             const Arguments&... arguments) {
   if (blocks == 0) return;
   require(blocks <= INT32_MAX, "the input needs ", blocks, " CUDA blocks; the limit is ", INT32_MAX);
-  cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(static_cast<unsigned>(blocks));
-  config.blockDim = dim3(threads);
-  config.stream = stream(context);
-  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  const auto run = [&](Parameters... converted) {
+    void* addresses[] = {&converted..., nullptr};
+    check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(threads), addresses, 0,
+                           stream(context)));
+  };
+  run(arguments...);
 }
 
 // Runs at least `count` threads; each finds its item with thread_index().
@@ -42,18 +43,30 @@ void launch_threads(Context& context, Kernel kernel, int64_t count, const Argume
 
 __device__ __forceinline__ int64_t thread_index() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
+// For a loop that waits for another warp. Before sm_70, it can only spin.
+__device__ __forceinline__ void pause_briefly() {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700
+  __nanosleep(20);
+#endif
+}
+
 template <class T>
 void fill_zero(Context& context, T* data, int64_t count) {
   if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), stream(context)));
 }
 
-// Waits for the stream. Only for a value that decides an output's shape.
+// Waits for the stream. Only for values that decide an output's shape.
 template <class T>
-T read_back(Context& context, const T* value) {
-  T result;
-  check(cudaMemcpyAsync(&result, value, sizeof(T), cudaMemcpyDeviceToHost, stream(context)));
+std::vector<T> read_back(Context& context, const T* values, int64_t count) {
+  std::vector<T> result(count);
+  check(cudaMemcpyAsync(result.data(), values, count * sizeof(T), cudaMemcpyDeviceToHost, stream(context)));
   check(cudaStreamSynchronize(stream(context)));
   return result;
+}
+
+template <class T>
+T read_back(Context& context, const T* value) {
+  return read_back(context, value, 1)[0];
 }
 
 // Combines over each aligned group of `width` lanes, and gives the result to all. The whole warp must call.
@@ -110,10 +123,10 @@ __device__ __forceinline__ void add(Packet<A, N>& sum, A weight, const Packet<A,
   for (int i = 0; i < N; ++i) sum[i] += weight * packet[i];
 }
 
-// target[i] += weight * packet[i]. From sm_90 on, four floats take one instruction.
+// target[i] += weight * packet[i]. From sm_90 and CUDA 12.1 on, four floats take one instruction.
 template <int N, class A>
 __device__ __forceinline__ void atomic_add(A* target, A weight, const Packet<A, N>& packet) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
   if constexpr (std::is_same_v<A, float> && N % 4 == 0) {
     for (int i = 0; i < N; i += 4) {
       atomicAdd(reinterpret_cast<float4*>(target + i),

@@ -13,11 +13,12 @@ namespace mmf::cuda {
 
 constexpr int kTilePacket = 4;
 constexpr int kTileSide = 7;
+constexpr int kFewestForTiles = 16;  // Channels.
 
 template <class T>
 bool tiles_pay(const Maps<T>& maps, const TensorView& pooled) {
   constexpr int kCopiedForOnePooled = 12;  // An element costs a plain kernel about as much as copying these.
-  return pooled.size[1] >= 16 && pooled.size[1] % kTilePacket == 0 && maps.batch > 0 &&
+  return pooled.size[1] >= kFewestForTiles && pooled.size[1] % kTilePacket == 0 && maps.batch > 0 &&
          (has_packets<kTilePacket>(maps) || pooled.numel * kCopiedForOnePooled >= maps.numel());
 }
 

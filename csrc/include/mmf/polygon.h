@@ -179,6 +179,12 @@ MMF_INLINE V negligible_area(const Polygon<N, V>& a, const Polygon<M, V>& b) {
   return 0x1p-48 * (a.radius + b.radius) * lesser(a.radius, b.radius);
 }
 
+// Whether it has no area to share with any other polygon.
+template <int N>
+MMF_INLINE bool is_flat(const Polygon<N>& polygon) {
+  return !(polygon.area > negligible_area(polygon, polygon) / 4);
+}
+
 namespace detail {
 
 // An edge as a function of x.

@@ -92,7 +92,12 @@ struct SampledBins {
 template <class A>
 struct RoiAxis : SampledBins<A> {
   using SampledBins<A>::samples;
-  int32_t size;  // Of the feature map.
+  int32_t size;         // Of the feature map.
+  bool padded = false;  // Whether zeros surround the map. Otherwise its edge's value holds for a pixel.
+
+  MMF_INLINE Lerp<A> lerp_at(A position) const {
+    return padded ? Lerp<A>(lerp_padded(position, size)) : lerp_clamped(position, size);
+  }
 
   // Calls visit(position) for a bin's samples in order. Of a long run outside the map, it visits only one.
   template <class Visit>
@@ -103,7 +108,7 @@ struct RoiAxis : SampledBins<A> {
 
   template <class Visit>
   MMF_INLINE void for_each_sample(int32_t bin, const Visit& visit) const {
-    for_each_position(bin, [&](A position) { visit(lerp_clamped(position, size)); });
+    for_each_position(bin, [&](A position) { visit(lerp_at(position)); });
   }
 
   // Calls visit(Entry), a Tap or a SlopedTap, for the pixels in a bin's average. Neighbouring samples share
@@ -119,7 +124,7 @@ struct RoiAxis : SampledBins<A> {
       tap.weight = tap.slope = 0;
     };
     for_each_position(bin, [&](A position) {
-      const Lerp<A> lerp = lerp_clamped(position, size);
+      const Lerp<A> lerp = lerp_at(position);
       if (!lerp.inside) return;
       if (lerp.low != low.index) {
         flush(low);
@@ -149,6 +154,8 @@ template <class A>
 struct RoiGrid : Regions<A> {
   int32_t sampling_ratio;
   bool aligned;
+  bool simple =
+      false;  // SimpleRoIAlign's rule: the map is surrounded by zeros, and `aligned` is grid_sample's.
 
   MMF_INLINE Roi<A> operator[](int64_t index) const {
     const A* row = this->rois + 5 * index;
@@ -159,18 +166,19 @@ struct RoiGrid : Regions<A> {
   }
 
   MMF_INLINE RoiAxis<A> axis(A low, A high, int32_t bins, int32_t size) const {
+    if (simple && !aligned) low *= A(size - 1) / A(size), high *= A(size - 1) / A(size);
     const A shift = aligned ? A(0.5) : A(0);
     const A start = unfused_mul(low, this->scale) - shift;
     const A length = unfused_mul(high, this->scale) - shift - start;
-    const A bin_length = (aligned ? length : greater(length, A(1))) / A(bins);
-    return {{start, bin_length, samples_in_bin(bin_length, sampling_ratio)}, size};
+    const A bin_length = (aligned || simple ? length : greater(length, A(1))) / A(bins);
+    return {{start, bin_length, samples_in_bin(bin_length, sampling_ratio)}, size, simple};
   }
 };
 
 template <class A>
 RoiGrid<A> roi_grid(const In& input, const In& rois, const TensorView& pooled, double scale,
-                    int64_t sampling_ratio, bool aligned) {
-  return {regions_of<A>(input, rois, pooled, scale), int32_t(sampling_ratio), aligned};
+                    int64_t sampling_ratio, bool aligned, bool simple = false) {
+  return {regions_of<A>(input, rois, pooled, scale), int32_t(sampling_ratio), aligned, simple};
 }
 
 // Whether a sample takes over as its bin's maximum: the first of equals wins, and so does the first NaN.

@@ -63,6 +63,7 @@ struct ImagePlan {
 // bins to the plan's axes and widens the two spans to their pixels.
 template <class Axis, class A, int kColumns, class Append>
 std::vector<ImagePlan<Axis>> plan_images(const Regions<A, kColumns>& regions, const Append& append) {
+  constexpr int64_t kFewestRoisForThreads = 32;
   std::vector<ImagePlan<Axis>> plans(regions.batch);
   for (int64_t r = 0; r < regions.count; ++r) {
     const A* row = regions.rois + kColumns * r;
@@ -72,20 +73,21 @@ std::vector<ImagePlan<Axis>> plan_images(const Regions<A, kColumns>& regions, co
       require(is_finite(row[i]), "roi ", r, " must be finite, but holds ", row[i]);
     plans[int64_t(row[0])].rois.push_back(r);
   }
-  parallel_for(regions.batch, 1, [&](int64_t begin, int64_t end) {
-    for (auto* plan = &plans[begin]; plan < plans.data() + end; ++plan) {
-      if (!plan->rois.empty()) plan->rows.assign(regions.height, Span::none());
-      // Top to bottom, so that one RoI finds the pixels of those before it still in the cache.
-      std::stable_sort(plan->rois.begin(), plan->rois.end(), [&](int64_t a, int64_t b) {
-        return regions.rois[kColumns * a + 2] < regions.rois[kColumns * b + 2];
-      });
-      for (const int64_t r : plan->rois) {
-        Span rows = Span::none(), columns = Span::none();
-        append(*plan, r, rows, columns);
-        for (int32_t y = rows.begin; y < rows.end; ++y) plan->rows[y].cover(columns);
-      }
-    }
-  });
+  parallel_for(regions.batch, regions.count < kFewestRoisForThreads ? regions.batch : 1,
+               [&](int64_t begin, int64_t end) {
+                 for (auto* plan = &plans[begin]; plan < plans.data() + end; ++plan) {
+                   if (!plan->rois.empty()) plan->rows.assign(regions.height, Span::none());
+                   // Top to bottom, so that one RoI finds the pixels of those before it still in the cache.
+                   std::stable_sort(plan->rois.begin(), plan->rois.end(), [&](int64_t a, int64_t b) {
+                     return regions.rois[kColumns * a + 2] < regions.rois[kColumns * b + 2];
+                   });
+                   for (const int64_t r : plan->rois) {
+                     Span rows = Span::none(), columns = Span::none();
+                     append(*plan, r, rows, columns);
+                     for (int32_t y = rows.begin; y < rows.end; ++y) plan->rows[y].cover(columns);
+                   }
+                 }
+               });
   return plans;
 }
 
@@ -93,12 +95,14 @@ template <class P>
 struct Plane {
   Buffer<P> pixels;
   int64_t width;
+  int64_t block = 0;  // Of channels, that was loaded last.
 
   Plane(int64_t height, int64_t width) : pixels(height * width), width(width) {}
   P* operator[](int64_t y) const { return &pixels[y * width]; }
 
   template <class T>
   void load(const Maps<const T>& maps, int64_t image, int64_t channel, const std::vector<Span>& rows) {
+    block = channel / P::kChannels;
     for (size_t y = 0; y < rows.size(); ++y) {
       if (rows[y].empty()) continue;
       pack(row_strip<P>(maps, image, channel, y, rows[y].begin, rows[y].end), (*this)[y] + rows[y].begin);
@@ -153,25 +157,34 @@ MMF_INLINE void for_each_bin(const Plan& plan, int64_t i, const Regions<A>& regi
   }
 }
 
+// How many tasks are worth waking a thread for.
+template <class Input, class Pooled>
+int64_t plane_grain(const Input& input, const Pooled& pooled) {
+  constexpr int64_t kPixelsForAThread = 1 << 12, kPixelsInBin = 16;
+  const int64_t bins = pooled.batch * pooled.height * pooled.width / greater<int64_t>(input.batch, 1);
+  return kPixelsForAThread / (input.height * input.width + kPixelsInBin * bins + 1);
+}
+
 // Fills `output` through pool(plan, i, plane, bins), which writes the bins of the plan's i-th RoI.
 template <class P, class T, class Plan, class Pool>
 void pool_planes(const Maps<const T>& input, const std::vector<Plan>& plans, const Maps<T>& output,
                  const Pool& pool) {
   prefer_huge_pages(output.data, output.numel() * sizeof(T));
-  parallel_for(ceil_div(input.channels, P::kChannels) * input.batch, 1, [&](int64_t begin, int64_t end) {
-    Plane<P> plane(input.height, input.width);
-    const Buffer<P> bins(output.height * output.width);
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t image = task % input.batch, channel = task / input.batch * P::kChannels;
-      const Plan& plan = plans[image];
-      plane.load(input, image, channel, plan.rows);
-      for (size_t i = 0; i < plan.rois.size(); ++i) {
-        prefetch(roi_strip<P>(output, plan.rois[i], channel));
-        pool(plan, i, plane, bins.data());
-        unpack(bins.data(), roi_strip<P>(output, plan.rois[i], channel));
-      }
-    }
-  });
+  parallel_for(ceil_div(input.channels, P::kChannels) * input.batch, plane_grain(input, output),
+               [&](int64_t begin, int64_t end) {
+                 Plane<P> plane(input.height, input.width);
+                 const Buffer<P> bins(output.height * output.width);
+                 for (int64_t task = begin; task < end; ++task) {
+                   const int64_t image = task % input.batch, channel = task / input.batch * P::kChannels;
+                   const Plan& plan = plans[image];
+                   plane.load(input, image, channel, plan.rows);
+                   for (size_t i = 0; i < plan.rois.size(); ++i) {
+                     prefetch(roi_strip<P>(output, plan.rois[i], channel));
+                     pool(plan, i, plane, bins.data());
+                     unpack(bins.data(), roi_strip<P>(output, plan.rois[i], channel));
+                   }
+                 }
+               });
 }
 
 // Fills `grad_input` through scatter(plan, i, block, bins, plane, sums), which adds to `sums` what the
@@ -181,27 +194,29 @@ template <class P, class T, class Plan, class Scatter>
 void scatter_planes(const Maps<const T>& grad, const Maps<const T>& input, bool reads_input,
                     const std::vector<Plan>& plans, const Maps<T>& grad_input, const Scatter& scatter) {
   prefer_huge_pages(grad_input.data, grad_input.numel() * sizeof(T));
-  parallel_for(ceil_div(input.channels, P::kChannels) * input.batch, 1, [&](int64_t begin, int64_t end) {
-    Plane<P> plane(reads_input ? input.height : 0, input.width);
-    const Plane<P> sums(input.height, input.width);
-    std::fill_n(sums[0], input.height * input.width, P{});
-    const Buffer<P> bins(grad.height * grad.width);
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t image = task % input.batch, block = task / input.batch, channel = block * P::kChannels;
-      const Plan& plan = plans[image];
-      if (reads_input) plane.load(input, image, channel, plan.rows);
-      for (size_t i = 0; i < plan.rois.size(); ++i) {
-        pack(roi_strip<P>(grad, plan.rois[i], channel), bins.data());
-        if (i + 1 < plan.rois.size()) prefetch(roi_strip<P>(grad, plan.rois[i + 1], channel));
-        scatter(plan, i, block, bins.data(), plane, sums);
-      }
-      for (int64_t y = 0; y < input.height; ++y) {
-        unpack(sums[y], row_strip<P>(grad_input, image, channel, y, 0, input.width));
-        if (plan.rois.empty() || plan.rows[y].empty()) continue;
-        std::fill(sums[y] + plan.rows[y].begin, sums[y] + plan.rows[y].end, P{});
-      }
-    }
-  });
+  parallel_for(ceil_div(input.channels, P::kChannels) * input.batch, plane_grain(input, grad),
+               [&](int64_t begin, int64_t end) {
+                 Plane<P> plane(reads_input ? input.height : 0, input.width);
+                 const Plane<P> sums(input.height, input.width);
+                 std::fill_n(sums[0], input.height * input.width, P{});
+                 const Buffer<P> bins(grad.height * grad.width);
+                 for (int64_t task = begin; task < end; ++task) {
+                   const int64_t image = task % input.batch, block = task / input.batch,
+                                 channel = block * P::kChannels;
+                   const Plan& plan = plans[image];
+                   if (reads_input) plane.load(input, image, channel, plan.rows);
+                   for (size_t i = 0; i < plan.rois.size(); ++i) {
+                     pack(roi_strip<P>(grad, plan.rois[i], channel), bins.data());
+                     if (i + 1 < plan.rois.size()) prefetch(roi_strip<P>(grad, plan.rois[i + 1], channel));
+                     scatter(plan, i, block, bins.data(), plane, sums);
+                   }
+                   for (int64_t y = 0; y < input.height; ++y) {
+                     unpack(sums[y], row_strip<P>(grad_input, image, channel, y, 0, input.width));
+                     if (plan.rois.empty() || plan.rows[y].empty()) continue;
+                     std::fill(sums[y] + plan.rows[y].begin, sums[y] + plan.rows[y].end, P{});
+                   }
+                 }
+               });
 }
 
 // Calls body(element, pixel) with a value of each of the two types that suit these maps.

@@ -12,7 +12,10 @@
 
 namespace mmf::simd {
 
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+constexpr __mmask16 kEveryLane = 0xffff;  // GCC 12 warns of its own intrinsics that take no mask.
+#elif defined(__AVX2__)
 constexpr int kVectorBytes = 32;
 #else
 constexpr int kVectorBytes = 16;
@@ -45,7 +48,14 @@ MMF_INLINE Vec<Acc<T>> load(const T* source) {
   Vec<Acc<T>> vector;
   if constexpr (std::is_floating_point_v<T>) {
     memcpy(&vector, source, sizeof vector);
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  } else if constexpr (std::is_same_v<T, Half>) {
+    vector = _mm512_maskz_cvtph_ps(kEveryLane, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source)));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const __m256i narrow = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source));
+    vector =
+        bit_cast<Vec<float>>(bit_cast<Vec<uint32_t>>(_mm512_maskz_cvtepu16_epi32(kEveryLane, narrow)) << 16);
+#elif defined(__AVX2__)
   } else if constexpr (std::is_same_v<T, Half>) {
     vector = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -58,18 +68,29 @@ MMF_INLINE Vec<Acc<T>> load(const T* source) {
   return vector;
 }
 
+// Rounded to nearest even, in the low half of each lane.
+MMF_INLINE Vec<uint32_t> bfloat16_bits(Vec<float> vector) {
+  const auto bits = bit_cast<Vec<uint32_t>>(vector);
+  return vector == vector ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;
+}
+
 template <class T>
 MMF_INLINE void store(T* target, Vec<Acc<T>> vector) {
   if constexpr (std::is_floating_point_v<T>) {
     typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
     *reinterpret_cast<Unaligned*>(target) = vector;
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  } else if constexpr (std::is_same_v<T, Half>) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(target),
+                        _mm512_maskz_cvtps_ph(kEveryLane, vector, _MM_FROUND_TO_NEAREST_INT));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto wide = bit_cast<__m512i>(bfloat16_bits(vector));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(target), _mm512_maskz_cvtepi32_epi16(kEveryLane, wide));
+#elif defined(__AVX2__)
   } else if constexpr (std::is_same_v<T, Half>) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(target), _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    auto bits = bit_cast<Vec<uint32_t>>(vector);
-    bits = vector == vector ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;  // To nearest even.
-    const auto wide = bit_cast<__m256i>(bits);
+    const auto wide = bit_cast<__m256i>(bfloat16_bits(vector));
     _mm_storeu_si128(reinterpret_cast<__m128i*>(target),
                      _mm_packus_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1)));
 #endif
@@ -81,7 +102,10 @@ MMF_INLINE void store(T* target, Vec<Acc<T>> vector) {
 // a * b + c, fused where the machine can.
 template <class V>
 MMF_INLINE V mul_add(V a, V b, V c) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
   if constexpr (std::is_same_v<V, Vec<float>>) return _mm256_fmadd_ps(a, b, c);
   if constexpr (std::is_same_v<V, Vec<double>>) return _mm256_fmadd_pd(a, b, c);
 #endif
@@ -90,7 +114,9 @@ MMF_INLINE V mul_add(V a, V b, V c) {
 
 template <class Mask>
 MMF_INLINE bool any(Mask mask) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  return _mm512_test_epi32_mask(bit_cast<__m512i>(mask), bit_cast<__m512i>(mask));
+#elif defined(__AVX2__)
   return !_mm256_testz_si256(bit_cast<__m256i>(mask), bit_cast<__m256i>(mask));
 #else
   const auto halves = bit_cast<Vec<uint64_t>>(mask);
@@ -98,10 +124,30 @@ MMF_INLINE bool any(Mask mask) {
 #endif
 }
 
+#ifdef __AVX512F__
+// The even lanes of `a` and then those of `b`; with `odd`, the odd ones.
+MMF_INLINE Vec<float> alternate_lanes(Vec<float> a, Vec<float> b, int odd) {
+  const Vec<int32_t> even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+  return _mm512_permutex2var_ps(a, bit_cast<__m512i>(even + odd), b);
+}
+#endif
+
 // Swaps the rows and columns of a square of vectors.
 template <class V, int kSide>
 MMF_INLINE void transpose(V (&rows)[kSide]) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  if constexpr (kSide == 16) {
+#pragma GCC unroll 4
+    for (int round = 0; round < 4; ++round) {  // Each moves one bit of an index from the column to the row.
+      V next[16];
+#pragma GCC unroll 16
+      for (int i = 0; i < 16; ++i) next[i] = alternate_lanes(rows[i % 8 * 2], rows[i % 8 * 2 + 1], i / 8);
+#pragma GCC unroll 16
+      for (int i = 0; i < 16; ++i) rows[i] = next[i];
+    }
+    return;
+  }
+#elif defined(__AVX2__)
   if constexpr (kSide == 8) {
     __m256 pairs[8], quads[8];
     for (int i = 0; i < 8; i += 2) {

@@ -56,7 +56,16 @@ MMF_INLINE auto sum(V vector) {
 // Lane i of the result is the sum of rows[i]. Every lane is added up in the same order.
 template <class V, int kSide>
 MMF_INLINE V sum_each(const V (&rows)[kSide]) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  if constexpr (kSide == 16) {
+    const auto fold = [](V a, V b) { return alternate_lanes(a, b, 0) + alternate_lanes(a, b, 1); };
+    const auto fold_four = [&](const V* four) {
+      return fold(fold(four[0], four[1]), fold(four[2], four[3]));
+    };
+    const V quarters[] = {fold_four(rows), fold_four(rows + 4), fold_four(rows + 8), fold_four(rows + 12)};
+    return fold_four(quarters);
+  }
+#elif defined(__AVX2__)
   if constexpr (kSide == 8) {
     const auto fold = [](V a, V b) { return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd); };
     const V low = fold(fold(rows[0], rows[1]), fold(rows[2], rows[3]));

@@ -3,8 +3,11 @@
 
 #include <mmf/scalar.h>
 
+#include <array>
+#include <initializer_list>
 #include <sstream>
 #include <stdexcept>
+#include <vector>
 
 namespace mmf {
 
@@ -17,7 +20,7 @@ void require(bool condition, const Parts&... parts) {
   throw std::invalid_argument(message.str());
 }
 
-enum class DType { kFloat16, kBFloat16, kFloat32, kFloat64, kInt32, kInt64, kOther };
+enum class DType { kFloat16, kBFloat16, kFloat32, kFloat64, kInt32, kInt64, kBool, kUInt8, kOther };
 
 template <class T>
 constexpr DType kDTypeOf = std::is_same_v<T, Half>       ? DType::kFloat16
@@ -26,6 +29,8 @@ constexpr DType kDTypeOf = std::is_same_v<T, Half>       ? DType::kFloat16
                            : std::is_same_v<T, double>   ? DType::kFloat64
                            : std::is_same_v<T, int32_t>  ? DType::kInt32
                            : std::is_same_v<T, int64_t>  ? DType::kInt64
+                           : std::is_same_v<T, bool>     ? DType::kBool
+                           : std::is_same_v<T, uint8_t>  ? DType::kUInt8
                                                          : DType::kOther;
 
 // A batch of feature maps with any strides.
@@ -50,6 +55,7 @@ struct TensorView {
   bool present = false;  // False where Python passed None.
   bool contiguous = true;
   void* pointer = nullptr;
+  int handle = -1;  // By which the call knows the tensor.
   DType dtype = DType::kOther;
   int dim = 0;
   int64_t numel = 0;
@@ -87,6 +93,11 @@ struct Argument : TensorView {
 
 using In = Argument<false>;
 using Out = Argument<true>;
+using Ints = std::vector<int64_t>;
+
+// What a kernel returns if it makes several tensors.
+template <size_t N>
+using Outs = std::array<Out, N>;
 
 // Calls `body` with a value of the element type: `dispatch(x.dtype, [&](auto zero) { ... })`.
 template <class Body>
@@ -116,8 +127,15 @@ class Context {
     return static_cast<T*>(allocate(count * sizeof(T)));
   }
 
+  // An uninitialised, contiguous tensor for the kernel to return, where only the kernel knows the size.
+  template <class T>
+  Out output(std::initializer_list<int64_t> sizes) {
+    return create(kDTypeOf<T>, sizes);
+  }
+
  protected:
   ~Context() = default;
+  virtual Out create(DType dtype, std::initializer_list<int64_t> sizes) = 0;
   virtual void* allocate(int64_t bytes) = 0;
 };
 

@@ -4,13 +4,12 @@
 
 namespace mmf {
 
-// Both fill the leading rows of `dets` (N, 5) and `keep` (N), best first, and return how many. Scores are
-// filtered only by a positive `score_threshold`, and at most `limit` boxes are kept.
-int64_t nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-            int64_t offset, double score_threshold, int64_t limit, const Out& dets, const Out& keep);
-int64_t soft_nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-                 double sigma, double min_score, int64_t method, int64_t offset, const Out& dets,
-                 const Out& keep);
+// Both return the (K, 5) kept boxes with their scores, best first, and their (K) indices. Scores are filtered
+// only by a positive `score_threshold`, and at most `limit` boxes are kept.
+Outs<2> nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+            int64_t offset, double score_threshold, int64_t limit);
+Outs<2> soft_nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+                 double sigma, double min_score, int64_t method, int64_t offset);
 
 // Fills `order` (N) with the boxes, best first, and `leaders` (N) with the place in that order of the kept
 // box which each of them joins.

@@ -1,4 +1,5 @@
 // Boxes lie in columns, so that a kept box meets a vector of others at a time.
+#include <algorithm>
 #include <utility>
 
 #include "cpu_search.h"
@@ -112,12 +113,11 @@ void decay_scores(const std::vector<Box<A>>& boxes, std::vector<A>& scores, cons
 
 }  // namespace
 
-int64_t nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-            int64_t offset, double score_threshold, int64_t limit, const Out& dets, const Out& keep) {
+Outs<2> nms(Context& context, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+            int64_t offset, double score_threshold, int64_t limit) {
   return dispatch(boxes.dtype, [&](auto zero) {
     using T = decltype(zero);
     using A = Acc<T>;
-    const Detections<T> result = {boxes.data<T>(), dets.data<T>(), keep.data<int64_t>()};
     const T* score = scores.data<T>();
     const int64_t* label = labels.data<int64_t>();
     const Indices order = by_falling_score(score, scores.numel, ScoreFilter<A>(score_threshold));
@@ -125,28 +125,26 @@ int64_t nms(Context&, const In& boxes, const In& scores, const In& labels, doubl
     std::vector<char> kept(order.size());
     const auto label_of = [&](int32_t rank) { return label[order[rank]]; };
     for_each_class(first_indices(order.size()), label, label_of, [&](const int32_t* ranks, int64_t count) {
-      const auto members = gather_boxes(result.boxes, count, [&](int64_t i) { return order[ranks[i]]; });
+      const auto members = gather_boxes(boxes.data<T>(), count, [&](int64_t i) { return order[ranks[i]]; });
       const Indices leaders = find_leaders<A>(members, iou_threshold, offset, limit);
       for (int64_t i = 0; i < count; ++i) kept[ranks[i]] = leaders[i] == i;
     });
 
-    int64_t rows = 0;
-    for (size_t rank = 0; rank < order.size() && rows < limit; ++rank) {
-      result.write(rows, order[rank],
-                   score[order[rank]]);  // Overwritten unless kept: no branch to mispredict.
-      rows += kept[rank];
-    }
-    return rows;
+    const int64_t rows = lesser<int64_t>(std::count(kept.begin(), kept.end(), true), limit);
+    const Outs<2> outputs = new_detections<T>(context, rows);
+    const Detections<T> result(boxes, outputs);
+    // A row is overwritten unless its box is kept, so there is no branch to mispredict.
+    for (int64_t rank = 0, row = 0; row < rows; row += kept[rank++])
+      result.write(row, order[rank], score[order[rank]]);
+    return outputs;
   });
 }
 
-int64_t soft_nms(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-                 double sigma, double min_score, int64_t method, int64_t offset, const Out& dets,
-                 const Out& keep) {
+Outs<2> soft_nms(Context& context, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+                 double sigma, double min_score, int64_t method, int64_t offset) {
   return dispatch(boxes.dtype, [&](auto zero) {
     using T = decltype(zero);
     using A = Acc<T>;
-    const Detections<T> result = {boxes.data<T>(), dets.data<T>(), keep.data<int64_t>()};
     const int64_t* label = labels.data<int64_t>();
     std::vector<A> decayed(scores.data<T>(), scores.data<T>() + scores.numel);
 
@@ -154,16 +152,18 @@ int64_t soft_nms(Context&, const In& boxes, const In& scores, const In& labels, 
     for_each_class(first_indices(scores.numel), label, label_of, [&](const int32_t* items, int64_t count) {
       std::vector<A> own(count);
       for (int64_t i = 0; i < count; ++i) own[i] = decayed[items[i]];
-      const auto members = gather_boxes(result.boxes, count, [&](int64_t i) { return items[i]; });
+      const auto members = gather_boxes(boxes.data<T>(), count, [&](int64_t i) { return items[i]; });
       decay_scores<A>(members, own, {method, A(iou_threshold), A(sigma)}, min_score, offset);
       for (int64_t i = 0; i < count; ++i) decayed[items[i]] = own[i];
     });
 
-    int64_t rows = 0;
-    for (const int32_t i : by_falling_score(decayed.data(), scores.numel, ScoreFilter<A>(0))) {
-      if (decayed[i] == decayed[i]) result.write(rows++, i, T(decayed[i]));
-    }
-    return rows;
+    const Indices order = by_falling_score(decayed.data(), scores.numel, ScoreFilter<A>(0));
+    const int64_t rows =
+        std::count_if(decayed.begin(), decayed.end(), [](A score) { return score == score; });
+    const Outs<2> outputs = new_detections<T>(context, rows);
+    const Detections<T> result(boxes, outputs);
+    for (int64_t row = 0; row < rows; ++row) result.write(row, order[row], T(decayed[order[row]]));
+    return outputs;
   });
 }
 

@@ -7,6 +7,7 @@
 #include <mmf/tensor.h>
 #include <mmf/threads.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "math.h"
@@ -121,17 +122,24 @@ class Slab {
   Indices starts_;
 };
 
-// The slab index that math.h describes.
+// The slab index that math.h describes. A few giants would widen every search, so they lie apart, at its end.
 class CentreIndex {
  public:
   // Fills `places` with where each box lies in the index.
   template <class A>
   CentreIndex(const std::vector<Box<A>>& boxes, const Reach& reach, Indices& places)
-      : windows_(boxes.size()) {
-    const int64_t count = boxes.size(), length = count <= kMostInOneSlab ? count : slab_length(count);
+      : windows_(boxes.size()), count_(boxes.size()), first_giant_(count_) {
+    Indices order = first_indices(count_);
+    if (reach.depends_on_longest()) {
+      const A limit = 2 * longest_ordinary_side(boxes);
+      const auto is_ordinary = [&](int32_t i) { return longest_side(boxes[i]) <= limit; };
+      first_giant_ = std::partition(order.begin(), order.end(), is_ordinary) - order.begin();
+      for (int64_t place = first_giant_; place < count_; ++place) places[order[place]] = place;
+    }
+
+    const int64_t count = first_giant_, length = count <= kMostInOneSlab ? count : slab_length(count);
     const auto x_key = [&](int32_t i) { return centre_key(boxes[i].x1, boxes[i].x2); };
     const auto y_of = [&](int32_t i) { return centre(boxes[i].y1, boxes[i].y2); };
-    Indices order = first_indices(count);
     if (length < count) radix_sort(order.data(), count, x_key);
     for (int64_t begin = 0; begin < count; begin += length) {
       const int64_t end = lesser(begin + length, count);
@@ -139,8 +147,8 @@ class CentreIndex {
       slabs_.emplace_back(&order[begin], end - begin, begin, y_of, places);
     }
     A longest = 0;
-    for (const Box<A>& box : boxes) longest = greater(longest, longest_side(box));
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < count; ++i) longest = greater(longest, longest_side(boxes[order[i]]));
+    for (int64_t i = 0; i < count_; ++i) {
       windows_[i] = {reach.around(boxes[i].x1, boxes[i].x2, longest),
                      reach.around(boxes[i].y1, boxes[i].y2, longest)};
     }
@@ -149,6 +157,7 @@ class CentreIndex {
   // Calls visit(begin, end) on ranges of places that hold every box which can overlap box i enough.
   template <class Visit>
   void for_each_near(int64_t i, const Visit& visit) const {
+    if (first_giant_ < count_) visit(first_giant_, count_);
     if (x_keys_.empty()) return slabs_[0].search(windows_[i].y, visit);
     const KeyRange x = windows_[i].x.keys();
     const int64_t slabs = slabs_.size();
@@ -161,7 +170,18 @@ class CentreIndex {
     Interval x, y;
   };
 
+  // That of all but about twice the square root of the boxes, which every search can afford to look at.
+  template <class A>
+  static A longest_ordinary_side(const std::vector<Box<A>>& boxes) {
+    std::vector<A> sides(boxes.size());
+    std::transform(boxes.begin(), boxes.end(), sides.begin(), longest_side<A>);
+    const auto ordinary = sides.end() - 2 * int64_t(std::sqrt(double(sides.size())));
+    std::nth_element(sides.begin(), ordinary, sides.end());
+    return *ordinary;
+  }
+
   Buffer<Window> windows_;
+  int64_t count_, first_giant_;
   std::vector<Slab> slabs_;
   std::vector<KeyRange> x_keys_;  // Of each slab, if there are several.
 };

@@ -82,50 +82,58 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
+// Those that were dropped come last in `order`.
+template <class A>
+__global__ void count_survivors(const A* decayed, const int32_t* order, int64_t count, int32_t* rows) {
+  *rows = int32_t(
+      first_where<int64_t>(0, count, [&](int64_t r) { return decayed[order[r]] != decayed[order[r]]; }));
+}
+
 template <class T>
-__global__ void write_decayed(const Acc<T>* decayed, const int32_t* order, int64_t count,
-                              Detections<T> result, int32_t* rows) {
-  const int64_t rank = thread_index();
-  const auto survives = [&](int64_t r) { return decayed[order[r]] == decayed[order[r]]; };
-  if (rank < count && survives(rank)) result.write(rank, order[rank], T(decayed[order[rank]]));
-  if (rank == 0) *rows = int32_t(first_where<int64_t>(0, count, [&](int64_t r) { return !survives(r); }));
+__global__ void write_decayed(const Acc<T>* decayed, const int32_t* order, int64_t rows,
+                              Detections<T> result) {
+  if (const int64_t rank = thread_index(); rank < rows)
+    result.write(rank, order[rank], T(decayed[order[rank]]));
 }
 
 }  // namespace
 
-int64_t nms(Context& context, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-            int64_t offset, double score_threshold, int64_t limit, const Out& dets, const Out& keep) {
-  if (scores.numel == 0) return 0;
+Outs<2> nms(Context& context, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+            int64_t offset, double score_threshold, int64_t limit) {
   return dispatch(boxes.dtype, [&](auto zero) {
     using T = decltype(zero);
+    if (scores.numel == 0) return new_detections<T>(context, 0);
     const Input<T, T> input = {boxes.data<T>(), scores.data<T>(), labels.data<int64_t>(), scores.numel};
     const BoxRule<Acc<T>> rule = {Acc<T>(iou_threshold), Acc<T>(offset)};
     Progress progress;
     const int32_t* order =
         suppress(context, input, rule, rule.threshold, rule.offset, score_threshold, false, progress);
-    const Detections<T> result = {input.boxes, dets.data<T>(), keep.data<int64_t>()};
-    return lesser(write_all_kept(context, progress, order, input, result), limit);
+    const int64_t rows = lesser(count_kept(context, progress, input.count), limit);
+    const Outs<2> outputs = new_detections<T>(context, rows);
+    write_first_kept(context, progress, order, input, rows, Detections<T>(boxes, outputs));
+    return outputs;
   });
 }
 
-int64_t soft_nms(Context& context, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-                 double sigma, double min_score, int64_t method, int64_t offset, const Out& dets,
-                 const Out& keep) {
+Outs<2> soft_nms(Context& context, const In& boxes, const In& scores, const In& labels, double iou_threshold,
+                 double sigma, double min_score, int64_t method, int64_t offset) {
   const int64_t count = scores.numel;
-  if (count == 0) return 0;
   return dispatch(boxes.dtype, [&](auto zero) {
     using T = decltype(zero);
     using A = Acc<T>;
+    if (count == 0) return new_detections<T>(context, 0);
     const Sorted classes = sort(context, count, ByLabel{labels.data<int64_t>()});
     A* decayed = context.scratch<A>(count);
     launch(context, decay_scores<T>, labels ? count : 1, kBlock, boxes.data<T>(), scores.data<T>(), classes,
            count, Decay<A>{method, A(iou_threshold), A(sigma)}, A(min_score), A(offset),
            context.scratch<Box<A>>(count), context.scratch<A>(count), decayed);
     const int32_t* order = sort(context, count, ByScore<A>{decayed}).items;
-    int32_t* rows = context.scratch<int32_t>(1);
-    launch_threads(context, write_decayed<T>, count, decayed, order, count,
-                   Detections<T>{boxes.data<T>(), dets.data<T>(), keep.data<int64_t>()}, rows);
-    return read_back(context, rows);
+    int32_t* survivors = context.scratch<int32_t>(1);
+    launch(context, count_survivors<A>, 1, 1, decayed, order, count, survivors);
+    const int64_t rows = read_back(context, survivors);
+    const Outs<2> outputs = new_detections<T>(context, rows);
+    launch_threads(context, write_decayed<T>, rows, decayed, order, rows, Detections<T>(boxes, outputs));
+    return outputs;
   });
 }
 

@@ -5,6 +5,8 @@
 
 #include <mmf/cuda_sort.h>
 
+#include <numeric>
+
 #include "math.h"
 
 namespace mmf::greedy {
@@ -37,8 +39,7 @@ struct Progress {
   int32_t* counters;
 
   __host__ __device__ int32_t* next_block() const { return counters; }
-  __host__ __device__ int32_t* rows() const { return counters + 1; }
-  __host__ __device__ int32_t* kept_in_chunk(int64_t chunk) const { return counters + 2 + chunk; }
+  __host__ __device__ int32_t* kept_in_chunk(int64_t chunk) const { return counters + 1 + chunk; }
 };
 
 template <class T>
@@ -150,7 +151,7 @@ __device__ inline bool is_suppressed_yet(const volatile int32_t* leaders, int32_
 
 __device__ inline bool turns_out_kept(const volatile int32_t* leaders, int32_t rank) {
   int32_t leader;
-  while ((leader = leaders[rank]) == kUndecided) __nanosleep(20);
+  while ((leader = leaders[rank]) == kUndecided) pause_briefly();
   return leader == rank;
 }
 
@@ -215,7 +216,7 @@ const int32_t* suppress(Context& context, const Input<B, T>& input, const Rule& 
   };
   const int32_t* order = sort(context, count, ByScore<T>{input.scores}).items;
   const Candidates<A> ranked = new_candidates(false);
-  progress.leaders = context.scratch<int32_t>(count + 2 + ceil_div(count, kWideBlock));
+  progress.leaders = context.scratch<int32_t>(count + 1 + ceil_div(count, kWideBlock));
   progress.counters = progress.leaders + count;
   launch_threads(context, put_in_rank_order<B, T>, count, input, order, ScoreFilter<Acc<T>>(score_threshold),
                  ranked, progress);
@@ -241,7 +242,8 @@ const int32_t* suppress(Context& context, const Input<B, T>& input, const Rule& 
 // A block writes the kept boxes of one chunk of ranks.
 template <class T, class Result>
 __global__ void __launch_bounds__(kWideBlock)
-    write_kept(Progress progress, const int32_t* order, const T* scores, int64_t count, Result result) {
+    write_kept(Progress progress, const int32_t* order, const T* scores, int64_t count, int64_t rows,
+               Result result) {
   __shared__ int32_t in_earlier_chunks[kWarp], in_warp[kWarp];
   const int64_t rank = thread_index();
   const unsigned lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
@@ -255,17 +257,21 @@ __global__ void __launch_bounds__(kWideBlock)
   __syncthreads();
   const int32_t row = warp_sum(in_earlier_chunks[lane] + (lane < warp ? in_warp[lane] : 0)) +
                       __popc(kept_lanes & ((1u << lane) - 1));
-  if (kept) result.write(row, order[rank], scores[order[rank]]);
-  if (rank == count - 1) *progress.rows() = row + kept;
+  if (kept && row < rows) result.write(row, order[rank], scores[order[rank]]);
 }
 
-// Calls result.write(row, index, score) for each kept box, and waits to return how many.
+// Waits for the device.
+inline int64_t count_kept(Context& context, const Progress& progress, int64_t count) {
+  const auto counts = read_back(context, progress.kept_in_chunk(0), ceil_div(count, kWideBlock));
+  return std::accumulate(counts.begin(), counts.end(), int64_t(0));
+}
+
+// Calls result.write(row, index, score) for the first `rows` kept boxes.
 template <class B, class T, class Result>
-int64_t write_all_kept(Context& context, const Progress& progress, const int32_t* order,
-                       const Input<B, T>& input, const Result& result) {
+void write_first_kept(Context& context, const Progress& progress, const int32_t* order,
+                      const Input<B, T>& input, int64_t rows, const Result& result) {
   launch(context, write_kept<T, Result>, ceil_div(input.count, kWideBlock), kWideBlock, progress, order,
-         input.scores, input.count, result);
-  return read_back(context, progress.rows());
+         input.scores, input.count, rows, result);
 }
 
 }  // namespace mmf::greedy

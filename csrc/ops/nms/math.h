@@ -8,6 +8,7 @@
 #pragma once
 
 #include <mmf/box.h>
+#include <mmf/tensor.h>
 
 #include <limits>
 
@@ -45,6 +46,8 @@ class Reach {
     const double t = clamp(threshold * (1 - kSlack), 1e-30, 1.0);
     sides_ = (1 - t) * greater(1.0, 0.5 / t);
   }
+
+  bool depends_on_longest() const { return sides_ > 2; }
 
   // `longest` is the longest side of any box. It is the tighter bound when the threshold is near zero.
   MMF_INLINE Interval around(double low, double high, double longest) const {
@@ -98,10 +101,18 @@ struct Decay {
 };
 
 template <class T>
+Outs<2> new_detections(Context& context, int64_t rows) {
+  return {context.output<T>({rows, 5}), context.output<int64_t>({rows})};
+}
+
+template <class T>
 struct Detections {
   const T* boxes;
   T* dets;
   int64_t* keep;
+
+  Detections(const In& boxes, const Outs<2>& outputs)
+      : boxes(boxes.data<T>()), dets(outputs[0].data<T>()), keep(outputs[1].data<int64_t>()) {}
 
   MMF_INLINE void write(int64_t row, int64_t box, T score) const {
     for (int i = 0; i < 4; ++i) dets[5 * row + i] = boxes[4 * box + i];

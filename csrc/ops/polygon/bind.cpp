@@ -25,10 +25,9 @@ void convex_giou(Context&, const In& pointsets, const In& polygons, const Out& g
 // `pointsets` is (N, 18) and `output` (N, 8).
 void min_area_polygons(Context&, const In& pointsets, const Out& output);
 
-// `boxes` is (N, 5) or (N, 8), `scores` (N) float64, and `labels` (N) int64 or None. Fills the start of
-// `keep` (N) with the kept boxes' indices, best first, and returns how many.
-int64_t nms_polygons(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold,
-                     const Out& keep);
+// `boxes` is (N, 5) or (N, 8), `scores` (N) float64, and `labels` (N) int64 or None. Returns the kept boxes'
+// indices, best first.
+Out nms_polygons(Context&, const In& boxes, const In& scores, const In& labels, double iou_threshold);
 
 MMF_BIND(polygon_overlaps);
 MMF_BIND(points_in_polygons);

@@ -38,7 +38,9 @@ MMF_INLINE Polygon<N, simd::Vec<double>> gather(const PolygonOf& polygon_of) {
 // Calls visit(lane) for each lane that a comparison of floats has set.
 template <class Visit>
 MMF_INLINE void for_each_set(simd::Vec<int32_t> mask, const Visit& visit) {
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  unsigned bits = _mm512_test_epi32_mask(bit_cast<__m512i>(mask), bit_cast<__m512i>(mask));
+#elif defined(__AVX2__)
   unsigned bits = _mm256_movemask_ps(bit_cast<__m256>(mask));
 #else
   if (!simd::any(mask)) return;

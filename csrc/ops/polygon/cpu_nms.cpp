@@ -59,20 +59,28 @@ void suppress(const PolygonList<4>& list, const int32_t* items, int64_t count, c
 
 }  // namespace
 
-int64_t nms_polygons(Context& context, const In& boxes, const In& scores, const In& labels,
-                     double iou_threshold, const Out& keep) {
+Out nms_polygons(Context& context, const In& boxes, const In& scores, const In& labels,
+                 double iou_threshold) {
   const PolygonList<4> list(context, boxes);
   for_each_row(context, scores.numel, list);
   const int64_t* label = labels.data<int64_t>();
   const Indices order = by_falling_score(scores.data<double>(), scores.numel, ScoreFilter<double>(0));
+  const Threshold threshold(iou_threshold, boxes.dtype);
 
+  // A flat polygon suppresses nothing, so many in one place would all meet each other in vain.
   std::vector<char> kept(order.size());
-  const auto label_of = [&](int32_t item) { return label[item]; };
-  for_each_class(order, label, label_of, [&](const int32_t* items, int64_t count) {
-    suppress(list, items, count, Threshold(iou_threshold, boxes.dtype), kept.data());
+  Indices contenders = order;
+  std::erase_if(contenders, [&](int32_t item) {
+    return kept[item] = threshold.value >= 0 && is_flat(list.polygons[item]);
   });
-  int64_t* first = keep.data<int64_t>();
-  return std::copy_if(order.begin(), order.end(), first, [&](int32_t item) { return kept[item]; }) - first;
+
+  const auto label_of = [&](int32_t item) { return label[item]; };
+  for_each_class(std::move(contenders), label, label_of, [&](const int32_t* items, int64_t count) {
+    suppress(list, items, count, threshold, kept.data());
+  });
+  const Out keep = context.output<int64_t>({std::count(kept.begin(), kept.end(), true)});
+  std::copy_if(order.begin(), order.end(), keep.data<int64_t>(), [&](int32_t item) { return kept[item]; });
+  return keep;
 }
 
 }  // namespace mmf

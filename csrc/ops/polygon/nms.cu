@@ -16,7 +16,8 @@ struct PolygonRule {
     return threshold.value < 0 || meet(a, b);
   }
   __device__ bool confirms(int32_t a, int32_t b) const {
-    return threshold.is_exceeded_by(iou(polygons[a], polygons[b]));
+    const bool is_either_flat = is_flat(polygons[a]) || is_flat(polygons[b]);
+    return threshold.is_exceeded_by(is_either_flat ? 0 : iou(polygons[a], polygons[b]));
   }
 };
 
@@ -27,9 +28,9 @@ struct KeptIndices {
 
 }  // namespace
 
-int64_t nms_polygons(Context& context, const In& boxes, const In& scores, const In& labels,
-                     double iou_threshold, const Out& keep) {
-  if (scores.numel == 0) return 0;
+Out nms_polygons(Context& context, const In& boxes, const In& scores, const In& labels,
+                 double iou_threshold) {
+  if (scores.numel == 0) return context.output<int64_t>({0});
   const PolygonList<4> list(context, boxes);
   for_each_row(context, scores.numel, list);
   const Threshold threshold(iou_threshold, boxes.dtype);
@@ -38,7 +39,9 @@ int64_t nms_polygons(Context& context, const In& boxes, const In& scores, const 
   Progress progress;
   const int32_t* order = suppress(context, input, PolygonRule{list.polygons, threshold},
                                   threshold.for_bounds(list.rows.length), 0, 0, false, progress);
-  return write_all_kept(context, progress, order, input, KeptIndices{keep.data<int64_t>()});
+  const Out keep = context.output<int64_t>({count_kept(context, progress, input.count)});
+  write_first_kept(context, progress, order, input, keep.numel, KeptIndices{keep.data<int64_t>()});
+  return keep;
 }
 
 }  // namespace mmf

@@ -88,9 +88,9 @@ void dispatch_all(const In& input, bool take_max, const Body& body) {
 }  // namespace
 
 void roi_align(Context&, const In& input, const In& rois, double scale, int64_t sampling_ratio, bool take_max,
-               bool aligned, const Out& output) {
+               bool aligned, bool simple, const Out& output) {
   dispatch_all(input, take_max, [&]<class T, class P, class Mode>(T, P, Mode) {
-    const auto grid = roi_grid<Acc<T>>(input, rois, output, scale, sampling_ratio, aligned);
+    const auto grid = roi_grid<Acc<T>>(input, rois, output, scale, sampling_ratio, aligned, simple);
     const auto pool = [&](const auto& plan, int64_t i, const Plane<P>& plane, P* bins) {
       for_each_bin(plan, i, grid,
                    [&](int64_t bin, auto ys, auto xs) { bins[bin] = Mode::pool(plane, ys, xs); });
@@ -100,9 +100,10 @@ void roi_align(Context&, const In& input, const In& rois, double scale, int64_t 
 }
 
 void roi_align_backward(Context&, const In& grad, const In& input, const In& rois, double scale,
-                        int64_t sampling_ratio, bool take_max, bool aligned, const Out& grad_input) {
+                        int64_t sampling_ratio, bool take_max, bool aligned, bool simple,
+                        const Out& grad_input) {
   dispatch_all(input, take_max, [&]<class T, class P, class Mode>(T, P, Mode) {
-    const auto grid = roi_grid<Acc<T>>(input, rois, grad, scale, sampling_ratio, aligned);
+    const auto grid = roi_grid<Acc<T>>(input, rois, grad, scale, sampling_ratio, aligned, simple);
     const auto scatter = [&](const auto& plan, int64_t i, int64_t, const P* bins, const Plane<P>& plane,
                              const Plane<P>& sums) {
       for_each_bin(plan, i, grid,

@@ -114,10 +114,10 @@ __global__ void scatter_elements(Maps<const T> grad, Maps<const T> input, RoiGri
 }  // namespace
 
 void roi_align(Context& context, const In& input, const In& rois, double scale, int64_t sampling_ratio,
-               bool take_max, bool aligned, const Out& output) {
+               bool take_max, bool aligned, bool simple, const Out& output) {
   dispatch(input.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const auto grid = roi_grid<Acc<T>>(input, rois, output, scale, sampling_ratio, aligned);
+    const auto grid = roi_grid<Acc<T>>(input, rois, output, scale, sampling_ratio, aligned, simple);
     const auto maps = input.maps<T>();
     if (!take_max && tiles_pay(maps, output)) {
       launch(context, average_tiles<T>, Tile<Acc<T>>::blocks(output.maps<T>()), kBlock,
@@ -129,10 +129,11 @@ void roi_align(Context& context, const In& input, const In& rois, double scale, 
 }
 
 void roi_align_backward(Context& context, const In& grad, const In& input, const In& rois, double scale,
-                        int64_t sampling_ratio, bool take_max, bool aligned, const Out& grad_input) {
+                        int64_t sampling_ratio, bool take_max, bool aligned, bool simple,
+                        const Out& grad_input) {
   dispatch(input.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const auto grid = roi_grid<Acc<T>>(input, rois, grad, scale, sampling_ratio, aligned);
+    const auto grid = roi_grid<Acc<T>>(input, rois, grad, scale, sampling_ratio, aligned, simple);
     const auto target = grad_input.maps<T>();
     if (!take_max && tiles_pay(target, grad)) {
       accumulate_into<kTilePacket>(context, target, [&](const Maps<Acc<T>>& sums) {

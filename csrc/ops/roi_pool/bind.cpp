@@ -4,10 +4,11 @@
 
 namespace mmf {
 
-void roi_pool(Context&, const In& input, const In& rois, double scale, const Out& output);
+// Returns where the maxima lie, in a form that only the backward kernel reads; or nothing, without `locate`.
+Out roi_pool(Context&, const In& input, const In& rois, double scale, bool locate, const Out& output);
 
-// Finds the maxima again, and fills all of `grad_input`, which is dense.
-void roi_pool_backward(Context&, const In& grad, const In& input, const In& rois, double scale,
+// Fills all of `grad_input`, which is dense.
+void roi_pool_backward(Context&, const In& grad, const In& places, const In& rois, double scale,
                        const Out& grad_input);
 
 MMF_BIND(roi_pool);

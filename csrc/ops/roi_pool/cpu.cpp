@@ -27,45 +27,63 @@ MMF_INLINE P maximum(const Plane<P>& input, Span ys, Span xs) {
   return best.value();
 }
 
+// Writes the index in the plane of each channel's maximum.
 template <class P>
-MMF_INLINE void scatter_maximum(const P& grad, const Plane<P>& input, Span ys, Span xs,
-                                const Plane<P>& sums) {
-  if (ys.empty() || xs.empty()) return;
+MMF_INLINE void locate_maximum(const P& largest, const Plane<P>& input, Span ys, Span xs, int32_t* places) {
   const P* pixels = input[0];
-  const Winners<P> winners(maximum(input, ys, xs), [&](const auto& offer) {
+  const Winners<P> winners(largest, [&](const auto& offer) {
     for (int32_t y = ys.end; y-- > ys.begin;) {
       const auto row = int32_t(y * input.width);
       for (int32_t place = row + xs.end; place-- > row + xs.begin;) offer(place, pixels[place]);
     }
   });
-  P* targets = sums[0];
-  for (int c = 0; c < P::kChannels; ++c) targets[winners[c]][c] += grad[c];
+  for (int c = 0; c < P::kChannels; ++c) places[c] = int32_t(winners[c]);
+}
+
+// `places` is (blocks, RoIs, bins, channels of a block).
+template <bool kWritable>
+auto* places_of(const Argument<kWritable>& places, int64_t block, int64_t roi) {
+  return places.template data<int32_t>() + block * places.stride[0] + roi * places.stride[1];
 }
 
 }  // namespace
 
-void roi_pool(Context&, const In& input, const In& rois, double scale, const Out& output) {
+Out roi_pool(Context& context, const In& input, const In& rois, double scale, bool locate,
+             const Out& output) {
+  Out places;
   dispatch_planes(input.dtype, input.size[1], [&]<class T, class P>(T, P) {
     const auto regions = regions_of<Acc<T>>(input, rois, output, scale);
+    const int64_t blocks = locate ? ceil_div(input.size[1], P::kChannels) : 0;
+    places = context.output<int32_t>({blocks, regions.count, output.size[2] * output.size[3], P::kChannels});
+    prefer_huge_pages(places.pointer, places.numel * sizeof(int32_t));
     const auto pool = [&](const Plan& plan, int64_t i, const Plane<P>& plane, P* bins) {
-      for_each_bin(plan, i, regions,
-                   [&](int64_t bin, Span ys, Span xs) { bins[bin] = maximum(plane, ys, xs); });
+      int32_t* own = locate ? places_of(places, plane.block, plan.rois[i]) : nullptr;
+      for_each_bin(plan, i, regions, [&](int64_t bin, Span ys, Span xs) {
+        bins[bin] = maximum(plane, ys, xs);
+        if (own && !ys.empty() && !xs.empty())
+          locate_maximum(bins[bin], plane, ys, xs, own + bin * P::kChannels);
+      });
     };
     pool_planes<P>(input.maps<T>(), plan_bins(regions), output.maps<T>(), pool);
   });
+  return places;
 }
 
-void roi_pool_backward(Context&, const In& grad, const In& input, const In& rois, double scale,
+void roi_pool_backward(Context&, const In& grad, const In& places, const In& rois, double scale,
                        const Out& grad_input) {
-  dispatch_planes(input.dtype, input.size[1], [&]<class T, class P>(T, P) {
-    const auto regions = regions_of<Acc<T>>(input, rois, grad, scale);
-    const auto scatter = [&](const Plan& plan, int64_t i, int64_t, const P* bins, const Plane<P>& plane,
+  dispatch_planes(grad.dtype, grad.size[1], [&]<class T, class P>(T, P) {
+    const auto regions = regions_of<Acc<T>>(grad_input, rois, grad, scale);
+    const auto scatter = [&](const Plan& plan, int64_t i, int64_t block, const P* bins, const Plane<P>&,
                              const Plane<P>& sums) {
-      for_each_bin(plan, i, regions,
-                   [&](int64_t bin, Span ys, Span xs) { scatter_maximum(bins[bin], plane, ys, xs, sums); });
+      const int32_t* own = places_of(places, block, plan.rois[i]);
+      P* targets = sums[0];
+      for_each_bin(plan, i, regions, [&](int64_t bin, Span ys, Span xs) {
+        if (ys.empty() || xs.empty()) return;
+        for (int c = 0; c < P::kChannels; ++c) targets[own[bin * P::kChannels + c]][c] += bins[bin][c];
+      });
     };
-    scatter_planes<P>(grad.maps<T>(), input.maps<T>(), true, plan_bins(regions), grad_input.maps<T>(),
-                      scatter);
+    const auto target = grad_input.maps<T>();
+    scatter_planes<P>(grad.maps<T>(), target.as_const(), false, plan_bins(regions), target, scatter);
   });
 }
 

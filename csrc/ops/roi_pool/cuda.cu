@@ -1,5 +1,6 @@
-// Backward, a tile first finds its maxima with lanes along the channels, and then adds the gradients with
-// lanes along the bins, whose maxima lie close together in NCHW.
+// The places of the maxima are (R, h, w, C), so that lanes along the channels write and read them together.
+// Backward, a tile turns them round, and adds the gradients with lanes along the bins, whose maxima lie close
+// together in NCHW.
 #include <mmf/cuda_tiles.h>
 
 #include "math.h"
@@ -33,106 +34,128 @@ __device__ __forceinline__ Largest<A, N> search(const Maps<const T>& input, cons
 }
 
 template <class A>
-__device__ __forceinline__ void add_at(const Maps<A>& sums, int64_t image, int64_t channel, A place,
+__device__ __forceinline__ void add_at(const Maps<A>& sums, int64_t image, int64_t channel, int32_t place,
                                        A value) {
-  const auto pixel = bit_cast<Place<A>>(place);
-  if (pixel >= 0) atomicAdd(sums.at(image, channel) + pixel * sums.column_stride, value);
+  if (place >= 0) atomicAdd(sums.at(image, channel) + place * sums.column_stride, value);
+}
+
+template <class Index>
+Maps<Index> as_maps(Index* places, const TensorView& pooled) {
+  const int64_t channels = pooled.size[1], height = pooled.size[2], width = pooled.size[3];
+  return {places, pooled.size[0],   channels, height, width, height * width * channels,
+          1,      width * channels, channels};
+}
+
+using PlacePacket = Packet<int32_t, kTilePacket>;
+
+template <class A, class Index>
+__device__ __forceinline__ Index* places_at(const Maps<Index>& places, const Tile<A>& tile, int bin,
+                                            int packet) {
+  return places.at(tile.item, tile.channel_of(packet), tile.first_y + bin / tile.width,
+                   tile.first_x + bin % tile.width);
 }
 
 template <class A>
 struct SpanTile : Tile<A> {
   int64_t image;
   Span rows[kTileSide], columns[kTileSide];
-
-  // Fills the tile with the maxima, or with their places.
-  template <bool kPlaces, class T, class Pooled>
-  __device__ __forceinline__ void fill(const Maps<const T>& input, const Regions<A>& regions,
-                                       const Pooled& pooled) {
-    this->prepare(pooled, kTileSide, [&](const TilePlace& place) {
-      const int64_t own = regions.image(place.item);
-      if (threadIdx.x == 0) image = greater<int64_t>(own, 0);
-      rows[threadIdx.x] = own < 0 ? Span::none() : bin_rows(regions, place.item, place.first_y + threadIdx.x);
-      columns[threadIdx.x] = bin_columns(regions, place.item, place.first_x + threadIdx.x);
-    });
-    this->for_each_packet([&](int bin, int packet) {
-      const auto largest = search<kTilePacket>(input, input.at(image, this->channel_of(packet)),
-                                               rows[bin / this->width], columns[bin % this->width]);
-      this->set(bin, packet, kPlaces ? largest.places : largest.values);
-    });
-  }
 };
 
-template <class T, class A = Acc<T>>
+template <class T, bool kLocate, class A = Acc<T>>
 __global__ void __launch_bounds__(kBlock)
-    pool_tiles(Maps<const T> input, Regions<A> regions, Maps<T> output) {
+    pool_tiles(Maps<const T> input, Regions<A> regions, Maps<T> output, Maps<int32_t> places) {
   __shared__ SpanTile<A> tile;
-  tile.template fill<false>(input, regions, output);
+  tile.prepare(output, kTileSide, [&](const TilePlace& place) {
+    const int64_t own = regions.image(place.item);
+    if (threadIdx.x == 0) tile.image = greater<int64_t>(own, 0);
+    tile.rows[threadIdx.x] =
+        own < 0 ? Span::none() : bin_rows(regions, place.item, place.first_y + threadIdx.x);
+    tile.columns[threadIdx.x] = bin_columns(regions, place.item, place.first_x + threadIdx.x);
+  });
+  tile.for_each_packet([&](int bin, int packet) {
+    const auto largest = search<kTilePacket>(input, input.at(tile.image, tile.channel_of(packet)),
+                                             tile.rows[bin / tile.width], tile.columns[bin % tile.width]);
+    tile.set(bin, packet, largest.values);
+    if (!kLocate) return;
+    PlacePacket found;
+    for (int c = 0; c < kTilePacket; ++c) found[c] = int32_t(bit_cast<Place<A>>(largest.places[c]));
+    *reinterpret_cast<PlacePacket*>(places_at<A>(places, tile, bin, packet)) = found;
+  });
   tile.write(output);
 }
 
 template <class T, class A = Acc<T>>
 __global__ void __launch_bounds__(kBlock)
-    scatter_tiles(Maps<const T> grad, Maps<const T> input, Regions<A> regions, Maps<A> sums) {
-  __shared__ SpanTile<A> tile;
-  tile.template fill<true>(input, regions, grad);
+    scatter_tiles(Maps<const T> grad, Maps<const int32_t> places, Regions<A> regions, Maps<A> sums) {
+  __shared__ Tile<A> tile;
+  tile.prepare(grad, 1, [](const TilePlace&) {});
+  tile.for_each_packet([&](int bin, int packet) {
+    const auto found = *reinterpret_cast<const PlacePacket*>(places_at<A>(places, tile, bin, packet));
+    Packet<A, kTilePacket> bits;
+    for (int c = 0; c < kTilePacket; ++c) bits[c] = bit_cast<A>(Place<A>(found[c]));
+    tile.set(bin, packet, bits);
+  });
   __syncthreads();
-  tile.for_each_element(grad, [&](A place, const T& share, int, int channel) {
-    add_at(sums, tile.image, channel, place, A(share));
+  const int64_t image = regions.image(tile.item);
+  tile.for_each_element(grad, [&](A bits, const T& share, int, int channel) {
+    add_at(sums, image, channel, int32_t(bit_cast<Place<A>>(bits)), A(share));
   });
 }
 
-template <class T, class A>
-__device__ __forceinline__ Largest<A, 1> search(const Maps<const T>& input, const Regions<A>& regions,
-                                                const Element& element) {
-  const int64_t image = regions.image(element.item);
-  const Span rows = image < 0 ? Span::none() : bin_rows(regions, element.item, element.y);
-  return search<1>(input, input.at(greater<int64_t>(image, 0), element.channel), rows,
-                   bin_columns(regions, element.item, element.x));
-}
-
 template <class T, class A = Acc<T>>
-__global__ void pool_elements(Maps<const T> input, Regions<A> regions, Maps<T> output) {
+__global__ void pool_elements(Maps<const T> input, Regions<A> regions, Maps<T> output, Maps<int32_t> places) {
   if (thread_index() >= output.numel()) return;
-  output.data[thread_index()] = T(search(input, regions, element_at(thread_index(), output)).values[0]);
+  const auto [item, channel, y, x] = element_at(thread_index(), output);
+  const int64_t image = regions.image(item);
+  const Span rows = image < 0 ? Span::none() : bin_rows(regions, item, y);
+  const auto largest =
+      search<1>(input, input.at(greater<int64_t>(image, 0), channel), rows, bin_columns(regions, item, x));
+  output.data[thread_index()] = T(largest.values[0]);
+  if (places.data) *places.at(item, channel, y, x) = int32_t(bit_cast<Place<A>>(largest.places[0]));
 }
 
 template <class T, class A = Acc<T>>
-__global__ void scatter_elements(Maps<const T> grad, Maps<const T> input, Regions<A> regions, Maps<A> sums) {
+__global__ void scatter_elements(Maps<const T> grad, Maps<const int32_t> places, Regions<A> regions,
+                                 Maps<A> sums) {
   if (thread_index() >= grad.numel()) return;
-  const Element element = element_at(thread_index(), grad);
-  add_at(sums, regions.image(element.item), element.channel, search(input, regions, element).places[0],
-         A(grad.data[thread_index()]));
+  const auto [item, channel, y, x] = element_at(thread_index(), grad);
+  add_at(sums, regions.image(item), channel, *places.at(item, channel, y, x), A(grad.data[thread_index()]));
 }
 
 }  // namespace
 
-void roi_pool(Context& context, const In& input, const In& rois, double scale, const Out& output) {
+Out roi_pool(Context& context, const In& input, const In& rois, double scale, bool locate,
+             const Out& output) {
+  const Out found = context.output<int32_t>({locate ? output.numel : 0});
+  const auto places = as_maps(locate ? found.data<int32_t>() : nullptr, output);
   dispatch(input.dtype, [&](auto zero) {
     using T = decltype(zero);
     const auto regions = regions_of<Acc<T>>(input, rois, output, scale);
     const auto maps = input.maps<T>();
     const auto pooled = output.maps<T>();
     if (tiles_pay(maps, output)) {
-      launch(context, pool_tiles<T>, Tile<Acc<T>>::blocks(pooled), kBlock,
-             with_packets<kTilePacket>(context, maps), regions, pooled);
+      launch(context, locate ? pool_tiles<T, true> : pool_tiles<T, false>, Tile<Acc<T>>::blocks(pooled),
+             kBlock, with_packets<kTilePacket>(context, maps), regions, pooled, places);
     } else {
-      launch_threads(context, pool_elements<T>, output.numel, maps, regions, pooled);
+      launch_threads(context, pool_elements<T>, output.numel, maps, regions, pooled, places);
     }
   });
+  return found;
 }
 
-void roi_pool_backward(Context& context, const In& grad, const In& input, const In& rois, double scale,
+void roi_pool_backward(Context& context, const In& grad, const In& found, const In& rois, double scale,
                        const Out& grad_input) {
-  dispatch(input.dtype, [&](auto zero) {
+  const auto places = as_maps(found.data<int32_t>(), grad);
+  dispatch(grad.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const auto regions = regions_of<Acc<T>>(input, rois, grad, scale);
-    const auto maps = input.maps<T>(), pooled = grad.maps<T>();
+    const auto regions = regions_of<Acc<T>>(grad_input, rois, grad, scale);
+    const auto pooled = grad.maps<T>();
     accumulate_into<1>(context, grad_input.maps<T>(), [&](const Maps<Acc<T>>& sums) {
-      if (tiles_pay(maps, grad)) {
-        launch(context, scatter_tiles<T>, Tile<Acc<T>>::blocks(pooled), kBlock, pooled,
-               with_packets<kTilePacket>(context, maps), regions, sums);
+      if (pooled.channels >= kFewestForTiles && pooled.channels % kTilePacket == 0) {
+        launch(context, scatter_tiles<T>, Tile<Acc<T>>::blocks(pooled), kBlock, pooled, places, regions,
+               sums);
       } else {
-        launch_threads(context, scatter_elements<T>, grad.numel, pooled, maps, regions, sums);
+        launch_threads(context, scatter_elements<T>, grad.numel, pooled, places, regions, sums);
       }
     });
   });

@@ -8,7 +8,7 @@ namespace mmf {
 // `rois` is (R, 6). `output` and `grad` are (R, C, h, w).
 void roi_align_rotated(Context&, const In& input, const In& rois, double scale, int64_t sampling_ratio,
                        bool aligned, bool clockwise, const Out& output);
-void roi_align_rotated_backward(Context&, const In& grad, const In& rois, double scale,
+void roi_align_rotated_backward(Context&, const In& grad, const In& input, const In& rois, double scale,
                                 int64_t sampling_ratio, bool aligned, bool clockwise, const Out& grad_input);
 
 // Turns each group of `orientations` channels of (R, C, h, w) bins by its RoI's angle. `transposed` gives the

@@ -134,10 +134,10 @@ void roi_align_rotated(Context&, const In& input, const In& rois, double scale, 
   });
 }
 
-void roi_align_rotated_backward(Context&, const In& grad, const In& rois, double scale,
+void roi_align_rotated_backward(Context&, const In& grad, const In& input, const In& rois, double scale,
                                 int64_t sampling_ratio, bool aligned, bool clockwise, const Out& grad_input) {
   dispatch_planes(grad.dtype, grad.size[1], [&]<class T, class P>(T, P) {
-    const RotatedRois<Acc<T>> sampler(grad_input, rois, grad, scale, sampling_ratio, aligned, clockwise);
+    const RotatedRois<Acc<T>> sampler(input, rois, grad, scale, sampling_ratio, aligned, clockwise);
     scatter<T, P>(grad, make_plans(sampler, grad_input, grad), grad_input);
   });
 }

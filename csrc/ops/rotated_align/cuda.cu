@@ -134,11 +134,12 @@ void roi_align_rotated(Context& context, const In& input, const In& rois, double
   });
 }
 
-void roi_align_rotated_backward(Context& context, const In& grad, const In& rois, double scale,
-                                int64_t sampling_ratio, bool aligned, bool clockwise, const Out& grad_input) {
+void roi_align_rotated_backward(Context& context, const In& grad, const In& input, const In& rois,
+                                double scale, int64_t sampling_ratio, bool aligned, bool clockwise,
+                                const Out& grad_input) {
   dispatch(grad.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const RotatedRois<Acc<T>> sampler(grad_input, rois, grad, scale, sampling_ratio, aligned, clockwise);
+    const RotatedRois<Acc<T>> sampler(input, rois, grad, scale, sampling_ratio, aligned, clockwise);
     scatter<T>(context, grad, sampler, grad_input);
   });
 }

@@ -4,7 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
-from mmfoundation.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch as _on_grid_sample
+from mmfoundation.ops.deformable.multi_scale_deform_attn import (
+    multi_scale_deformable_attn_pytorch as _on_grid_sample,
+)
 
 __all__ = ["multi_scale_deformable_attn_pytorch"]
 

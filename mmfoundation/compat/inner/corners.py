@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from mmfoundation.ops._polygons import Polygons, cross, quadrilaterals, shared_area
 from mmfoundation.ops._tensors import check_tensor
+from mmfoundation.ops.rotated._polygons import Polygons, cross, quadrilaterals, shared_area
 
 __all__ = ["box2corners", "oriented_box_intersection_2d"]
 

@@ -1,9 +1,20 @@
 """Semantic segmentation."""
 
+from mmfoundation.compat.repairs.repair import rewrite
 from mmfoundation.compat.repos._devices import DEFAULT_DEVICE, cpu_processes
 from mmfoundation.compat.repos._record import Own, Repo
 
 __all__ = ["RECORDS"]
+
+_IGNORED_PIXELS = Own(
+    "models/losses/cross_entropy_loss.py",
+    rewrite(
+        "with class weights, it fails on a pixel that is to be ignored",
+        "class_weight[cls]",
+        "class_weight[cls * (cls != ignore_index)] * (cls != ignore_index)",
+    ),
+    versions=">=1.2",
+)
 
 RECORDS = [
     Repo(
@@ -15,5 +26,6 @@ RECORDS = [
             Own("apis/train.py", DEFAULT_DEVICE, versions=">=0.25"),
         ),
     ),
-    Repo("mmsegmentation", ">=1.0.0a0,<2", 2, needs=("ftfy", "regex")),  # for its tokenizer
+    # What it needs is for its tokenizer.
+    Repo("mmsegmentation", ">=1.0.0a0,<2", 2, needs=("ftfy", "regex"), repairs=(_IGNORED_PIXELS,)),
 ]

@@ -7,7 +7,11 @@ import torch
 from torch import Tensor
 
 from mmfoundation.ops._tensors import check_tensor
-from mmfoundation.ops.multi_scale_deform_attn import _by_level, _deform_attn, multi_scale_deformable_attention
+from mmfoundation.ops.deformable.multi_scale_deform_attn import (
+    _by_level,
+    _deform_attn,
+    multi_scale_deformable_attention,
+)
 
 __all__ = ["ms_deform_attn_backward", "ms_deform_attn_forward"]
 

@@ -8,7 +8,7 @@ from mmcv.utils import ext_loader
 from torch.testing import assert_close
 
 from mmfoundation.compat.stand_ins import deformable_attention
-from mmfoundation.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+from mmfoundation.ops.deformable.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
 
 ext = ext_loader.load_ext("_ext", ["ms_deform_attn_forward", "ms_deform_attn_backward", "knn_forward"])
 

@@ -29,11 +29,6 @@ enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration, cudaErrorLaunchFa
 enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
 using cudaStream_t = void*;
 
-struct cudaLaunchConfig_t {
-  dim3 gridDim, blockDim;
-  cudaStream_t stream;
-};
-
 namespace simt {
 
 cudaError_t run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
@@ -56,11 +51,11 @@ inline unsigned lane() { return threadIdx.x % 32; }
 
 }  // namespace simt
 
-template <class... Parameters, class... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                               const Arguments&... arguments) {
-  const std::tuple<Parameters...> copied(arguments...);
-  return simt::run_grid(config->gridDim, config->blockDim, [&] { std::apply(kernel, copied); });
+template <class... Parameters>
+cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments, size_t,
+                             cudaStream_t) {
+  const std::tuple<Parameters...> copied{*static_cast<Parameters*>(*arguments++)...};
+  return simt::run_grid(grid, block, [&] { std::apply(kernel, copied); });
 }
 
 inline const char* cudaGetErrorString(cudaError_t status) {

@@ -1,0 +1,27 @@
+"""The paths that the ops' modules have straight under `mmfoundation.ops`, as in mmcv. Pickles name them."""
+
+import sys
+from importlib import import_module
+
+__all__ = ["FLAT_PATHS", "offer_flat_paths"]
+
+#: By family, the modules that also answer to `mmfoundation.ops.<module>`.
+FLAT_PATHS = {
+    "boxes": "bbox nms",
+    "rois": "roi_align roi_pool deform_roi_pool border_align point_sample",
+    "deformable": "deform_conv modulated_deform_conv saconv multi_scale_deform_attn",
+    "rotated": (
+        "active_rotated_filter box_iou_quadri box_iou_rotated convex_iou diff_iou_rotated iou3d nms_rotated "
+        "min_area_polygons points_in_polygons riroi_align_rotated roi_align_rotated rotated_feature_align"
+    ),
+    "losses": "focal_loss chamfer_distance",
+    "layers": "carafe cc_attention corner_pool masked_conv merge_cells psa_mask sync_bn",
+}
+
+
+def offer_flat_paths() -> None:
+    package = sys.modules[__package__]
+    for family, names in FLAT_PATHS.items():
+        for name in names.split():
+            module = sys.modules[f"{__package__}.{name}"] = import_module(f"{__package__}.{family}.{name}")
+            vars(package).setdefault(name, module)  # `ops.nms` stays the function.

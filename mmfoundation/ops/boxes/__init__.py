@@ -1,0 +1,3 @@
+"""Axis-aligned boxes: their overlaps, and non-maximum suppression."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Deformable convolution and attention."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Layers on whole feature maps."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Losses, and distances that serve as losses."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Pooling and sampling from regions of interest."""
+
+__all__: list[str] = []

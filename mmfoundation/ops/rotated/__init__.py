@@ -1,0 +1,3 @@
+"""Rotated boxes, polygons and point sets, and sampling at them."""
+
+__all__: list[str] = []

@@ -49,7 +49,7 @@ class BuildWithStartupHook(build_py):
         self.copy_file(str(ROOT / TOP_LEVEL / "zz_mmfoundation.pth"), str(top))
 
 
-native = native_ops("mmfoundation.ops", "csrc/ops")
+native = native_ops("mmfoundation.ops", "csrc/ops", avx512=True)
 native["cmdclass"]["build_py"] = BuildWithStartupHook
 
 setup(

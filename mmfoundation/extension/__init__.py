@@ -14,7 +14,11 @@ __all__ = ["BuildError", "native_ops"]
 
 
 def native_ops(
-    package: str, sources: str | os.PathLike[str] = "csrc", *, include: Sequence[str | os.PathLike[str]] = ()
+    package: str,
+    sources: str | os.PathLike[str] = "csrc",
+    *,
+    include: Sequence[str | os.PathLike[str]] = (),
+    avx512: bool = False,
 ) -> dict[str, Any]:
     """The arguments with which `setup()` compiles a package's ops: `setup(**native_ops("mypackage.ops"))`.
 
@@ -24,7 +28,8 @@ def native_ops(
         package: The Python package whose modules declare the ops. The libraries go into its folder `lib`.
         sources: Holds a folder for each family of ops, with `bind.cpp`, `cpu*.cpp` and `*.cu`.
         include: Folders of headers, beside those of `<mmf/...>`.
+        avx512: Whether to build a library for AVX-512 too. Its `simd::Vec` holds 16 floats, twice AVX2's.
     """
     from mmfoundation.extension.commands import setup_arguments  # The rest works without setuptools.
 
-    return setup_arguments(Sources.of(package, sources, include))
+    return setup_arguments(Sources.of(package, sources, include, avx512))

@@ -16,7 +16,7 @@ from mmfoundation.extension.toolchain import (
     torch_headers,
 )
 
-__all__ = ["CSRC", "OWN_SOURCES", "Library", "Sources", "avx2_flags", "host_command"]
+__all__ = ["CSRC", "OWN_SOURCES", "Library", "Sources", "avx2_flags", "avx512_flags", "host_command"]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 #: A wheel holds it inside the package, and a checkout beside.
@@ -39,6 +39,11 @@ def avx2_flags() -> tuple[str, ...]:
     return ("-mavx2", "-mfma", "-mf16c") if target().startswith("x86_64") else ()
 
 
+def avx512_flags() -> tuple[str, ...]:
+    """Likewise. These are the extensions that torch means by the name."""
+    return (*avx2_flags(), "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl") if avx2_flags() else ()
+
+
 def host_command(*flags: str) -> list[str]:
     position = () if "windows" in target() else ("-fPIC",)
     return [
@@ -56,14 +61,21 @@ class Sources:
     package: str
     folder: Path
     include: tuple[Path, ...] = ()
+    avx512: bool = False
 
     @classmethod
     def of(
-        cls, package: str, folder: str | os.PathLike[str], include: Sequence[str | os.PathLike[str]]
+        cls,
+        package: str,
+        folder: str | os.PathLike[str],
+        include: Sequence[str | os.PathLike[str]],
+        avx512: bool = False,
     ) -> "Sources":
         if not all(part.isidentifier() for part in package.split(".")):
             raise BuildError(f"{package!r} is not the name of a Python package.")
-        sources = cls(package, Path(folder).resolve(), tuple(Path(each).resolve() for each in include))
+        sources = cls(
+            package, Path(folder).resolve(), tuple(Path(each).resolve() for each in include), avx512
+        )
         if not sources._files("cpu*.cpp"):
             raise BuildError(f"{sources.folder} holds no kernels; expected <family>/cpu.cpp in it.")
         return sources
@@ -89,8 +101,9 @@ class Sources:
         return self.may_fetch_nvcc() and cuda.wants_pip_nvcc()
 
     def cpu_libraries(self) -> list[Library]:
-        faster = [self.host_library("cpu_avx2", "cpu*.cpp", *avx2_flags())] if avx2_flags() else []
-        return [self.host_library("cpu", "cpu*.cpp"), *faster]
+        faster = {"cpu_avx2": avx2_flags(), "cpu_avx512": avx512_flags() if self.avx512 else ()}
+        sets = {"cpu": (), **{name: flags for name, flags in faster.items() if flags}}
+        return [self.host_library(name, "cpu*.cpp", *flags) for name, flags in sets.items()]
 
     def host_library(self, name: str, pattern: str, *flags: str) -> Library:
         """The kernels in each family's files that match `pattern`, built by the host compiler."""
@@ -122,4 +135,4 @@ class Sources:
         return [f"-I{folder}" for folder in self.include]
 
 
-OWN_SOURCES = Sources("mmfoundation.ops", CSRC / "ops")
+OWN_SOURCES = Sources("mmfoundation.ops", CSRC / "ops", avx512=True)

@@ -40,7 +40,8 @@ class Gradient:
         self.apply = type(op.name, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
 
     def _forward(self, ctx: Any, *args: Any) -> Any:
-        outputs, byproducts = self._op._run_for_training(args)
+        op = self._op
+        outputs, byproducts = op._run_for_training(args) if op.training_forward else (op._run(*args), None)
         self._save(ctx, args, byproducts)
         return outputs
 

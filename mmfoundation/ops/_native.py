@@ -34,15 +34,25 @@ class Kernels:
         self.name = file.stem.removeprefix("lib")
         self.is_cuda = not self.name.startswith("cpu")
         self._namespace = f"{namespace}_{self.name}"
+        self._file, self._package = file, namespace
         self._library = ctypes.CDLL(str(file))  # Loading registers the kernels with torch.
         describe = self._library.mmf_build_info
         describe.restype = ctypes.c_char_p
         self.build_info: dict[str, str] = json.loads(describe())
 
+    def for_width(self, channels: int) -> "Kernels":
+        """For a kernel with vectors along that many channels: AVX2's library, if AVX-512's would not fit."""
+        return self._narrower if self.name == "cpu_avx512" and channels % 16 else self
+
+    @functools.cached_property
+    def _narrower(self) -> "Kernels":
+        return Kernels(self._file.with_name("libcpu_avx2.so"), self._package)
+
     def split_every_loop(self, on: bool) -> int:
         """For tests: use threads however little work there is. Returns the cuts made since the last call."""
         switch = getattr(self._library, "mmf_split_every_loop", None)  # A plugin's earlier build lacks it.
-        return switch(on) if switch else 0
+        cuts = switch(on) if switch else 0
+        return cuts + (self._narrower.split_every_loop(on) if self.name == "cpu_avx512" else 0)
 
     def __getattr__(self, kernel: str) -> Callable[..., Any]:
         found = _direct_call(self._namespace, kernel)
@@ -67,7 +77,7 @@ class Libraries:
         self.chosen: dict[str, Kernels | None] = {}
 
     def load(self, name: str) -> Kernels:
-        """Load the library "cpu", "cpu_avx2" or "cuda"."""
+        """Load the library "cpu", "cpu_avx2", "cpu_avx512" or "cuda"."""
         file = self.folder / f"lib{name}.so"
         if name == "cuda" and not file.exists():
             note = self.folder / WHY_NO_CUDA
@@ -86,6 +96,9 @@ class Libraries:
         """The library that serves a type of device, or None where the references do, as on MPS or ROCm."""
         if device_type not in self.chosen:
             name = _library_name(device_type)
+            is_wide = name == "cpu_avx2" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+            if is_wide and (self.folder / "libcpu_avx512.so").exists():
+                name = "cpu_avx512"
             self.chosen[device_type] = (
                 None if name is None or self.is_left_out(device_type) else self.load(name)
             )

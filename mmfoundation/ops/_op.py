@@ -172,20 +172,19 @@ class Op:
         self.check(*args)
         device_type = _device_type(args[0])
         kernels = self._kernels(device_type)
-        if isinstance(kernels, _Supplied):
-            return _guarded(device_type, kernels.forward, *args)
+        if type(kernels) is Kernels:
+            return _guarded(device_type, self.forward, (kernels, *args))
         if kernels is None:
             self._warn_of_fallback(device_type)
-            return _guarded(device_type, self.reference, *args)
-        return _guarded(device_type, self.forward, kernels, *args)
+        return _guarded(device_type, kernels.forward if kernels else self.reference, args)
 
     def _run_for_training(self, args: Sequence[Any]) -> tuple[Any, Sequence[Tensor] | None]:
-        """The outputs, and the by-products if the op has any and its own kernels ran."""
-        if self.training_forward and isinstance(args[0], Tensor):
+        """The outputs, and the by-products of `training_forward` if the op's own kernels ran."""
+        if isinstance(args[0], Tensor):
             device_type = _device_type(args[0])
             if isinstance(kernels := self._kernels(device_type), Kernels):
                 self.check(*args)
-                return _guarded(device_type, self.training_forward, kernels, *args)
+                return _guarded(device_type, self.training_forward, (kernels, *args))
         return self._run(*args), None
 
     def _run_backward(
@@ -193,25 +192,20 @@ class Op:
     ) -> Sequence[Tensor | None]:
         device_type = _device_type(grad if isinstance(grad, Tensor) else grad[0])
         kernels = self._kernels(device_type)
-        if not self._serves_backward(kernels, byproducts):
-            return _guarded(device_type, self._reference_backward, grad, needed, *args)
-        if isinstance(kernels, _Supplied):
-            return _guarded(device_type, kernels.backward, grad, needed, *args)
-        if not self.training_forward:
-            return _guarded(device_type, self.backward, kernels, grad, needed, *args)
-        if byproducts is None:
-            _, byproducts = _guarded(device_type, self.training_forward, kernels, *args)
-        return _guarded(device_type, self.backward, kernels, grad, needed, byproducts, *args)
-
-    def _serves_backward(self, kernels: Kernels | _Supplied | None, byproducts: object) -> bool:
         needs_graph = torch.is_grad_enabled()  # In a backward pass, that is so only under create_graph.
-        if not isinstance(kernels, Kernels):
-            return bool(kernels and kernels.backward) and not needs_graph
-        if self.atomic_backward and kernels.is_cuda and torch.are_deterministic_algorithms_enabled():
-            return False
-        if needs_graph:  # By-products that are computed anew would lack their own graph.
-            return self.differentiable_backward and (byproducts is not None or not self.training_forward)
-        return True
+        if type(kernels) is not Kernels:
+            supplied = kernels and not needs_graph and kernels.backward
+            return _guarded(device_type, supplied or self._reference_backward, (grad, needed, *args))
+        # By-products that are computed anew have no graph.
+        lacks_byproducts = self.training_forward is not None and byproducts is None
+        if (needs_graph and (lacks_byproducts or not self.differentiable_backward)) or (
+            kernels.is_cuda and self.atomic_backward and torch.are_deterministic_algorithms_enabled()
+        ):
+            return _guarded(device_type, self._reference_backward, (grad, needed, *args))
+        if lacks_byproducts:
+            _, byproducts = _guarded(device_type, self.training_forward, (kernels, *args))
+        kept = () if byproducts is None else (byproducts,)
+        return _guarded(device_type, self.backward, (kernels, grad, needed, *kept, *args))
 
     def _warn_of_fallback(self, device_type: str) -> None:
         message = (
@@ -251,7 +245,7 @@ def _device_type(tensor: Tensor) -> str:
     return "cpu" if tensor.is_cpu else "cuda" if tensor.is_cuda else tensor.device.type  # That is slower.
 
 
-def _guarded(device_type: str, function: Any, *args: Any) -> Any:
+def _guarded(device_type: str, function: Any, args: Sequence[Any]) -> Any:
     """Call it without autocast. A lack of memory raises torch's own error, which training loops catch."""
     try:
         if not _autocasts(device_type):

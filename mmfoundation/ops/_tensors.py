@@ -1,11 +1,14 @@
 """Checks and allocations that ops share."""
 
+import functools
 import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from mmfoundation.ops._operator import is_watched
 
 __all__ = [
     "FLOATS",
@@ -110,8 +113,17 @@ def empty_gradient(tensor: Tensor) -> Tensor:
 
 def shape_only(maps: Tensor) -> Tensor:
     """A stand-in for (N, C, H, W) maps, with their shape and `gradient_format` but none of their memory."""
-    is_last = gradient_format(maps) == torch.channels_last
-    return maps.new_empty_strided(maps.shape, (0, int(is_last), 0, 0))
+    make = _stand_in.__wrapped__ if is_watched(maps) else _stand_in
+    return make(maps.shape, gradient_format(maps), maps.dtype, maps.device)
+
+
+@functools.lru_cache  # Nothing reads or writes them, so calls can share one.
+def _stand_in(
+    shape: torch.Size, layout: torch.memory_format, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    return torch.empty_strided(
+        shape, (0, int(layout == torch.channels_last), 0, 0), dtype=dtype, device=device
+    )
 
 
 def unflatten(tensor: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:

@@ -14,6 +14,8 @@ from mmfoundation.ops import _native
 
 SANITIZED = bool(os.environ.get("MMFOUNDATION_TEST_SANITIZED"))
 BACKENDS = ["cpu", "simt"] if SANITIZED else ["cpu", "baseline", "simt", "reversed"]
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+BACKENDS += ["avx2"] if HAS_AVX512 and not SANITIZED else []
 
 
 @functools.cache
@@ -23,12 +25,14 @@ def built_for_tests(name):
 
 @pytest.fixture(params=[*BACKENDS, pytest.param("cuda", marks=pytest.mark.cuda)])
 def backend(request, monkeypatch):
-    """cpu: the best instruction set; baseline: without AVX2; simt, reversed: emulated CUDA in two orders."""
+    """cpu: the best instruction set; avx2, baseline: others; simt, reversed: emulated CUDA, both orders."""
     name = request.param
     if name in ("simt", "reversed"):
         monkeypatch.setitem(_native.OWN.chosen, "cpu", built_for_tests("simt"))
-    elif name == "baseline":
-        monkeypatch.setitem(_native.OWN.chosen, "cpu", _native.OWN.load("cpu"))
+    elif name in ("avx2", "baseline"):
+        monkeypatch.setitem(
+            _native.OWN.chosen, "cpu", _native.OWN.load("cpu_avx2" if name == "avx2" else "cpu")
+        )
     elif SANITIZED:
         monkeypatch.setitem(_native.OWN.chosen, "cpu", built_for_tests("cpu_sanitized"))
     if name == "cuda":  # TF32 is coarser than the tests' tolerance for float32.
@@ -46,4 +50,4 @@ def device(backend):
 @pytest.fixture
 def cuda_kernels(backend):
     """Whether the .cu files run, really or emulated. They guard against what the CPU's refuse."""
-    return backend not in ("cpu", "baseline")
+    return backend not in ("cpu", "avx2", "baseline")

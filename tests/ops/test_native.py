@@ -19,10 +19,21 @@ def test_missing_cpu_kernels_are_an_error_and_no_fallback(monkeypatch, tmp_path)
         ops.nms(torch.zeros(1, 4), torch.zeros(1), 0.5)
 
 
-def test_a_cpu_without_avx2_gets_the_baseline(monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
-    monkeypatch.setattr(_native.OWN, "chosen", {})
-    assert _native.OWN.for_device("cpu").name == "cpu"
+@pytest.mark.parametrize(
+    ("capability", "built", "chosen"),
+    [
+        ("DEFAULT", "libcpu_avx512.so", "cpu"),
+        ("AVX2", "libcpu_avx512.so", "cpu_avx2"),
+        ("AVX512", "libcpu_avx512.so", "cpu_avx512"),
+        ("AVX512", "libcpu_avx2.so", "cpu_avx2"),
+    ],
+)
+def test_a_cpu_gets_the_widest_library_that_it_runs(monkeypatch, tmp_path, capability, built, chosen):
+    (tmp_path / built).touch()
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    for name, value in dict(chosen={}, folder=tmp_path, load=str).items():
+        monkeypatch.setattr(_native.OWN, name, value)
+    assert _native.OWN.for_device("cpu") == chosen
 
 
 def test_rocm_and_other_devices_have_no_kernels(monkeypatch):

@@ -12,6 +12,7 @@ from torch import Tensor
 from mmfoundation import testing
 from mmfoundation.extension import compiling
 from mmfoundation.extension.libraries import Sources
+from mmfoundation.ops._op import OPS
 from mmfoundation.ops.kit import Op, check_tensor
 
 pytestmark = pytest.mark.unsanitized
@@ -41,6 +42,7 @@ def declare(tmp_path_factory):
 
     def declare(methods):
         op = type(methods.__name__, (methods, Toy), dict(name=methods.__name__.lower()))()
+        del OPS[f"toy.{op.name}"]  # Or `doctor` would try it in later tests.
         if not op.libraries.chosen:
             op.libraries.chosen["cpu"] = op.libraries.load("cpu")
         return op

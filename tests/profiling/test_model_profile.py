@@ -84,7 +84,7 @@ def test_command(command, capsys, text, options, shape):
     ("text", "options", "cause"),
     [
         ("lr = 1", "", "needs `model"),
-        ("model = dict(type='Absent')", "", "building Absent on cpu: ValueError: no registry has it"),
+        ("model = dict(type='Absent')", "", "building Absent on cpu: ValueError: no registry has Absent"),
         ("model = dict(type='ProfiledDetector')", "--shape 4 8 8", "samples of --shape 4 8 8"),
         ("", "--batch-size 0", "must be positive"),
     ],

@@ -5,8 +5,10 @@ import dataclasses
 import fcntl
 from pathlib import Path
 
+from torch.backends.cpu import get_cpu_capability
+
 from mmfoundation.extension import compiling
-from mmfoundation.extension.libraries import OWN_SOURCES, avx2_flags, host_command
+from mmfoundation.extension.libraries import OWN_SOURCES, avx2_flags, avx512_flags, host_command
 
 HERE = Path(__file__).parent
 FOLDER = HERE.parents[1] / "build"
@@ -27,7 +29,8 @@ def build(sanitized=False):
     """Return the folder that holds libsimt.so, and if `sanitized`, libcpu_sanitized.so."""
     libraries = [emulated()]
     if sanitized:
-        cpu = OWN_SOURCES.host_library("cpu_sanitized", "cpu*.cpp", *SANITIZE, *avx2_flags())
+        widest = {"AVX512": avx512_flags(), "AVX2": avx2_flags()}.get(get_cpu_capability(), ())
+        cpu = OWN_SOURCES.host_library("cpu_sanitized", "cpu*.cpp", *SANITIZE, *widest)
         libraries = [dataclasses.replace(each, link_flags=SANITIZE) for each in (emulated(*SANITIZE), cpu)]
     with locked_folder("sanitized" if sanitized else "simt") as folder:
         compiling.build(libraries, folder)

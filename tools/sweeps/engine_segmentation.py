@@ -18,7 +18,7 @@ class Segmentation(EngineRepo):
     examples = (Example("pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py", "mIoU"),)
 
     def obstacle(self, config: str, cfg: Any) -> str | None:
-        if "RSImage" in repr(cfg.get("test_dataloader")):
+        if "RSImage" in repr(cfg.get("test_pipeline")):
             return "it reads its images with GDAL"
         if "text_encoder" in cfg.model:
             return "its head can only be initialised from CLIP's weights"

@@ -1,6 +1,7 @@
 // A task is a band of rows, for one group of one image. It reorders the band's masks once and then walks the
 // blocks of channels. Subpixels go four at a time, so that each load of a tap feeds four sums.
 #include <mmf/channel_block.h>
+#include <mmf/simd_math.h>
 #include <mmf/threads.h>
 
 #include <algorithm>
@@ -236,12 +237,12 @@ void dot_row(std::vector<Window<P>>& windows, const std::vector<Subpixels<P>>& g
             }
           }
         }
-        for (int first = 0; first < 2 * kQuad; first += kLanes, sum += kLanes) {
-          simd::Vec<A> square[kLanes], total = simd::load(sum);
-          for (int i = 0; i < kLanes; ++i) square[i] = products[first + i];
-          simd::transpose(square);
-          for (int i = 0; i < kLanes; ++i) total += square[i];
-          simd::store(sum, total);
+        constexpr int kAtOnce = std::min(kLanes, 2 * kQuad);
+        for (int first = 0; first < 2 * kQuad; first += kAtOnce, sum += kAtOnce) {
+          simd::Vec<A> square[kLanes] = {};
+          for (int i = 0; i < kAtOnce; ++i) square[i] = products[first + i];
+          const auto totals = simd::sum_each(square);
+          for (int i = 0; i < kAtOnce; ++i) sum[i] += totals[i];
         }
       }
     }

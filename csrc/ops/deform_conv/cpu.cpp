@@ -181,9 +181,10 @@ MMF_INLINE void interpolate(const Corners<A> corners, const A* plane, int64_t wi
 template <class A>
 MMF_INLINE A sum_of_lanes(simd::Vec<A> vector) {
   typedef A Narrow __attribute__((vector_size(16)));
-  Narrow halves[sizeof vector / sizeof(Narrow)];
-  memcpy(halves, &vector, sizeof vector);
-  const Narrow sum = std::size(halves) == 1 ? halves[0] : halves[0] + halves[std::size(halves) - 1];
+  Narrow pieces[sizeof vector / sizeof(Narrow)];
+  memcpy(pieces, &vector, sizeof vector);
+  Narrow sum = pieces[0];
+  for (size_t i = 1; i < std::size(pieces); ++i) sum += pieces[i];
   if constexpr (sizeof(A) == 8) {
     return sum[0] + sum[1];
   } else {

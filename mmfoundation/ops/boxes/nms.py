@@ -358,7 +358,15 @@ class _SoftNMS(_Selection):
 
     @staticmethod
     def example(device: torch.device) -> tuple[Any, ...]:
-        return *_example_boxes(device), torch.arange(300, device=device) % 2, 0.3, 0.5, 0.05, _DECAYS.index("linear"), 0
+        return (
+            *_example_boxes(device),
+            torch.arange(300, device=device) % 2,
+            0.3,
+            0.5,
+            0.05,
+            _DECAYS.index("linear"),
+            0,
+        )
 
 
 class _NMSMatch(Op):

@@ -170,13 +170,19 @@ def _laid_out(tensor: Any, dtype: torch.dtype, layout: torch.memory_format = tor
     return tensor.contiguous(memory_format=layout)
 
 
+def _fitting(kernels: Kernels, input: Tensor, groups: int, deform_groups: int) -> Kernels:
+    return kernels.for_width(input.size(1) // max(groups, deform_groups))
+
+
 def _cpu_forward(kernels: Kernels, input: Tensor, *args: Any) -> Tensor:
     *tensors, stride, padding, dilation, _, _ = args
     dtype = accumulation_dtype(input)
     maps = _laid_out(input, dtype, gradient_format(input))
     offset, mask, weight, bias = (_laid_out(each, dtype) for each in tensors)
     output = _DeformConv.fake(maps, offset, mask, weight)
-    kernels.deform_conv(maps, offset, mask, weight, *stride, *padding, *dilation, bias, output)
+    _fitting(kernels, input, *args[-2:]).deform_conv(
+        maps, offset, mask, weight, *stride, *padding, *dilation, bias, output
+    )
     return _laid_out(output, input.dtype, gradient_format(input))
 
 
@@ -188,7 +194,9 @@ def _cpu_backward(
     maps, grad = (_laid_out(each, dtype, gradient_format(each)) for each in (input, grad))
     dense = [maps, *(_laid_out(each, dtype) for each in tensors)]
     grads = [torch.empty_like(each) if need else None for each, need in zip(dense, needed, strict=True)]
-    kernels.deform_conv_backward(*dense[:4], *stride, *padding, *dilation, grad, *grads)
+    _fitting(kernels, input, *args[-2:]).deform_conv_backward(
+        *dense[:4], *stride, *padding, *dilation, grad, *grads
+    )
     return grads
 
 

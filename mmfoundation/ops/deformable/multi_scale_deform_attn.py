@@ -318,7 +318,7 @@ class _DeformAttn(Op):
     @staticmethod
     def forward(kernels: Kernels, *args: Tensor) -> Tensor:
         output = _DeformAttn.fake(*args)
-        kernels.deform_attn(*_kernel_arguments(*args), output)
+        kernels.for_width(args[0].size(3)).deform_attn(*_kernel_arguments(*args), output)
         return output
 
     @staticmethod
@@ -328,7 +328,9 @@ class _DeformAttn(Op):
         value, shapes, starts, locations, weights = _kernel_arguments(*args)
         grads = [torch.empty_like(value) if needed[0] else None]
         grads += [torch.empty_like(x) if needed[1] or needed[2] else None for x in (locations, weights)]
-        kernels.deform_attn_backward(grad.contiguous(), value, shapes, starts, locations, weights, *grads)
+        kernels.for_width(value.size(3)).deform_attn_backward(
+            grad.contiguous(), value, shapes, starts, locations, weights, *grads
+        )
         givens = args[0], args[3], args[4]
         return [x if x is None else _dense(x, given.dtype) for x, given in zip(grads, givens, strict=True)]
 

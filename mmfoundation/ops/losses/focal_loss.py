@@ -163,7 +163,14 @@ class _FocalLoss(Op):
     @staticmethod
     def example(device: torch.device) -> tuple[Any, ...]:
         target = torch.tensor([3, -1, 0, 18, 7, 7, 11] * 9, device=device)  # Enough rows for two threads.
-        return 2 * torch.randn(63, 19, device=device), target, torch.rand(19, device=device), 2.0, 0.25, "none"
+        return (
+            2 * torch.randn(63, 19, device=device),
+            target,
+            torch.rand(19, device=device),
+            2.0,
+            0.25,
+            "none",
+        )
 
 
 class _SigmoidFocalLoss(_FocalLoss):

@@ -31,8 +31,8 @@ def active_rotated_filter(input: Tensor, indices: Tensor) -> Tensor:
     places, sources = moves.sort(dim=1) if is_recording() else moves.sort(dim=1, stable=True)
     if indices.is_cpu and not torch.compiler.is_compiling():
         _check_places(places)
-    shape = filters, rotations, channels, entries
-    rotated = input.flatten(2)[:, None].expand(shape).gather(3, sources[:, None].expand(shape))
+    starts = torch.arange(0, channels * entries, max(entries, 1), device=input.device)
+    rotated = input.flatten(1).index_select(1, (starts[:, None] + sources[:, None]).flatten())
     return rotated.reshape(filters * rotations, channels * orientations, height, width)
 
 

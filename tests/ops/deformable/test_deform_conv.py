@@ -135,7 +135,7 @@ def test_tiles_of_rows_and_of_images(device, monkeypatch, batch, groups, small_p
 @pytest.mark.parametrize("train", [False, True])
 def test_the_launches_do_not_grow_with_the_size_or_the_groups(device, monkeypatch, train):
     def launches(batch, side, groups):
-        args = problem((batch, 32, side, side), 32, groups=groups, device=device)
+        args = problem((batch, 32, side, side), 64, groups=groups, device=device)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
             with_gradients(modulated_deform_conv2d, *args) if train else modulated_deform_conv2d(*args)
         names = [event.name for event in profile.events()]

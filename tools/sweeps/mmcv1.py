@@ -31,8 +31,7 @@ class Mmcv1Repo(Repo):
         cfg.fp16, hook = None, cfg.optimizer_config.get("type", "")
         if not hook or "Fp16" in hook or "Cumulative" in hook:
             cfg.optimizer_config = dict(grad_clip=cfg.optimizer_config.get("grad_clip"))
-        if "total_epochs" in cfg:
-            cfg.total_epochs = 1
+        cfg.update(dict.fromkeys({"total_epochs", "total_iters"}.intersection(cfg), 1))
         if "runner" in cfg:
             cfg.runner["max_iters" if "max_iters" in cfg.runner else "max_epochs"] = 1
 

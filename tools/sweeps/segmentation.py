@@ -32,6 +32,7 @@ class Segmentation(Mmcv1Repo):
         files = dict(label_names(cfg.model), type="CustomDataset", img_dir=str(folder), ann_dir=str(folder))
         for transform in dicts_in(cfg.data):
             transform.pop("reduce_zero_label", None)
+            transform.pop("img_ratios", None)  # Testing at several scales only repeats the work.
         train, test = (dict(files, pipeline=innermost(cfg.data[part]).pipeline) for part in ("train", "test"))
         return train, test
 

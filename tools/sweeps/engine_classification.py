@@ -13,6 +13,7 @@ from sweeps.shrinking import from_files, innermost
 _OBSTACLES = {
     "arcface": "it reads a gallery of In-Shop's images",
     "efficientformer": "mmpretrain refuses to train it",
+    "levit": "mmpretrain refuses to train it",
     "lenet": "it squeezes a batch of one image away",
 }
 

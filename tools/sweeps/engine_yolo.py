@@ -21,6 +21,8 @@ class Yolo(EngineRepo):
         return config.rpartition("/")[0]
 
     def fit(self, cfg: Any, folder: Path) -> None:
+        if cfg.model.bbox_head.type == "RTMDetInsSepBNHead":  # mmyolo has no loss for it.
+            cfg.train_dataloader = None
         keep_few_boxes(cfg.model)
         sized = [cfg.model.get("data_preprocessor"), cfg.train_dataloader, cfg.test_dataloader]
         shrink(sized, {"scale", "img_scale", "size", "img_size", "crop_size"})

@@ -99,7 +99,8 @@ class CARAFEPack(nn.Module):
         self.init_weights()
 
     def init_weights(self) -> None:
-        xavier_init(self.channel_compressor, distribution="uniform")
+        for conv in self.channel_compressor, self.content_encoder:  # So a seed draws what it does in mmcv.
+            xavier_init(conv, distribution="uniform")
         normal_init(self.content_encoder, std=0.001)
 
     def kernel_normalizer(self, mask: Tensor) -> Tensor:

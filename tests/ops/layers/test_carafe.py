@@ -113,3 +113,9 @@ def test_pack_mixes_with_a_softmax_of_its_encoder(device):
     masks = torch.cat([group.softmax(1) for group in logits.chunk(2, 1)], 1)
     assert_close(pack(x), by_unfolding(x, masks, 3, 2, 2))
     assert pack(x[:0]).shape == (0, 6, 10, 8)
+
+
+def test_the_pack_draws_as_many_random_numbers_as_mmcvs():
+    torch.manual_seed(0)
+    CARAFEPack(8, 2)
+    assert torch.rand(1).item() == pytest.approx(0.814449, abs=1e-6)  # The next draw under mmcv 2.2.

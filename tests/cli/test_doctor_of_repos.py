@@ -4,6 +4,8 @@ import pytest
 from made_up import Environment, write_files
 
 from mmfoundation.cli import main
+from mmfoundation.compat.checkout import Checkout
+from mmfoundation.compat.diagnosis.reading import read_for_problems
 
 SOUND = {
     "nets/__init__.py": "from . import models",
@@ -94,3 +96,14 @@ def test_an_installed_toolbox_that_does_not_import_and_a_repair_that_misses(env)
 def test_refusals(capsys, args, cause):
     assert main(["doctor", *args]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_class_may_have_the_name_of_an_extension(tmp_path):
+    files = {
+        "nets/__init__.py": "from .attention import Sampling",
+        "nets/attention.py": "class Sampling: ...",
+        "nets/fast.py": "import Sampling",
+        "ops/setup.py": "setup(ext_modules=[CUDAExtension('Sampling', [])])",
+    }
+    (finding,) = read_for_problems(Checkout(write_files(tmp_path, files)))
+    assert "extension Sampling is not built (nets/fast.py:1)" in finding.text

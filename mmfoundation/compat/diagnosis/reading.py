@@ -136,7 +136,9 @@ class _Extensions:
     def __init__(self, checkout: Checkout) -> None:
         self._builders: dict[str, Path] = {}
         self._present: set[str] = set()
+        self._packages: set[str] = set()
         for folder, files in code_folders(checkout.folder):
+            self._packages.add(folder.name)
             self._present.update(file.partition(".")[0] for file in files if file.endswith(_MODULE_SUFFIXES))
             if "setup.py" in files:
                 declared = _DECLARED.findall((folder / "setup.py").read_text(encoding="latin-1"))
@@ -153,4 +155,6 @@ class _Extensions:
                     f"The compiled extension {name} is not built",
                     f"{build}, or use the same op from mmcv.ops",
                 )
+            if name in self._present and name not in self._packages:
+                break  # What follows a module is a class or function, even if an extension has its name.
         return None

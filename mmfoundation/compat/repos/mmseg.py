@@ -16,6 +16,16 @@ _IGNORED_PIXELS = Own(
     versions=">=1.2",
 )
 
+_CANVAS_LAYOUT = Own(
+    "visualization/local_visualizer.py",
+    rewrite(
+        "OpenCV cannot write labels on an image that came from a tensor",
+        "np.zeros_like(image, dtype=np.uint8)",
+        "np.zeros(image.shape, dtype=np.uint8)",
+    ),
+    versions=">=1.2",
+)
+
 RECORDS = [
     Repo(
         "mmsegmentation",
@@ -27,5 +37,11 @@ RECORDS = [
         ),
     ),
     # What it needs is for its tokenizer.
-    Repo("mmsegmentation", ">=1.0.0a0,<2", 2, needs=("ftfy", "regex"), repairs=(_IGNORED_PIXELS,)),
+    Repo(
+        "mmsegmentation",
+        ">=1.0.0a0,<2",
+        2,
+        needs=("ftfy", "regex"),
+        repairs=(_IGNORED_PIXELS, _CANVAS_LAYOUT),
+    ),
 ]

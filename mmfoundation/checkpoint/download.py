@@ -7,20 +7,18 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import Request, urlopen
 
 import torch
 from filelock import FileLock
-from tqdm import tqdm
 
 from mmfoundation.checkpoint.files import DamagedCheckpointError, read_file
 from mmfoundation.checkpoint.pth_format import MapLocation
+from mmfoundation.fileio._http import chunks_of
 from mmfoundation.utils import StrPath, atomic_path
 
 __all__ = ["cached_path", "download", "read_url"]
 
 _TIMEOUT_SECONDS = 60
-_CHUNK_BYTES = 2**20
 _HASHED_NAME = re.compile(r"-[0-9a-f]{8,}\.")  # as in resnet50-0676ba61.pth
 # mmpose puts a date after the hash. A date alone is no hash.
 _HASH = re.compile(r"-(?!20\d\d[01]\d[0-3]\d)([0-9a-f]{8,})(?:_\d{8})?\.")
@@ -83,18 +81,11 @@ def _fetch_checked(url: str, path: Path, check_hash: bool, progress: bool) -> No
 
 def _fetch(url: str, path: Path, progress: bool) -> str:
     """Write the file, and return its SHA-256."""
-    request, digest = Request(url, headers={"User-Agent": "mmfoundation"}), hashlib.sha256()
-    with urlopen(request, timeout=_TIMEOUT_SECONDS) as response, open(path, "wb") as file:
-        size = response.length
-        with tqdm(
-            None, _file_name(url), size, unit="B", unit_scale=True, delay=1, disable=not progress
-        ) as bar:
-            while chunk := response.read(_CHUNK_BYTES):
-                digest.update(chunk)
-                bar.update(file.write(chunk))
-        # urllib takes a closed connection for the end of the file.
-        if size is not None and file.tell() != size:
-            raise OSError(f"the connection closed after {file.tell():,} of {size:,} bytes")
+    digest = hashlib.sha256()
+    with open(path, "wb") as file:
+        for chunk in chunks_of(url, _TIMEOUT_SECONDS, progress):
+            digest.update(chunk)
+            file.write(chunk)
     return digest.hexdigest()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,8 @@ from typing import IO, Any
 import torch
 
 from mmfoundation.checkpoint import safe_pickle
+from mmfoundation.checkpoint._tar_format import is_tar, read_tar
+from mmfoundation.checkpoint.records import is_zip
 
 __all__ = ["TRUST_VARIABLE", "MapLocation", "is_trusted", "read_pth", "trusting"]
 
@@ -41,15 +44,20 @@ def read_pth(file: IO[bytes], map_location: MapLocation) -> Any:
     file.seek(0)
     if is_trusted():
         return torch.load(file, map_location, weights_only=False, mmap=False)
-    # torch goes first: it knows every kind of tensor, and it turns away TorchScript and tar archives,
-    # which are read by other code than the unpickler.
+    # Under weights_only, torch refuses both of these too, as they are read by other code than its unpickler.
+    if is_zip(file) and _is_torchscript(file):
+        raise safe_pickle.ForbiddenContentError("it is a TorchScript archive")
+    if not is_zip(file) and is_tar(file):
+        return read_tar(file, map_location)
     try:
-        return torch.load(file, map_location, weights_only=True, mmap=False)
+        file.seek(0)
+        return torch.load(file, map_location, weights_only=True, mmap=False)  # It knows every kind of tensor.
     except pickle.UnpicklingError:
         file.seek(0)
-    except RuntimeError as error:
-        if "weights_only" not in str(error):
-            raise
-        raise safe_pickle.ForbiddenContentError("it is a TorchScript or tar archive") from error
     with torch.sparse.check_sparse_tensor_invariants():  # wrong indices would read out of bounds
         return torch.load(file, map_location, safe_pickle, weights_only=False, mmap=False)
+
+
+def _is_torchscript(file: IO[bytes]) -> bool:
+    with zipfile.ZipFile(file) as archive:
+        return any(name.partition("/")[2] == "constants.pkl" for name in archive.namelist())

@@ -7,6 +7,7 @@ from typing import Any
 import torch.distributed as dist
 
 from mmfoundation.parallel import get_dist_info
+from mmfoundation.parallel._backend import device_for_collectives
 
 __all__ = ["collect_results_cpu", "collect_results_gpu"]
 
@@ -19,7 +20,7 @@ def collect_results_cpu(result_part: Sequence[Any], size: int, tmpdir: str | Non
         size: The data set's length. Samples that were repeated to even out the ranks are dropped.
         tmpdir: Not used. The results go over the network, so the ranks need share no drive.
     """
-    needs_own_group = get_dist_info()[1] > 1 and "gloo" not in dist.get_backend()
+    needs_own_group = get_dist_info()[1] > 1 and device_for_collectives() != "cpu"
     return _collect(result_part, size, _gloo_beside(dist.group.WORLD) if needs_own_group else None)
 
 

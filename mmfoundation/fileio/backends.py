@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
+from mmfoundation.fileio._http import chunks_of
 from mmfoundation.utils import StrPath, atomic_write
 from mmfoundation.utils.errors import add_note
 from mmfoundation.utils.path import walk
@@ -131,25 +132,10 @@ class HTTPBackend(BaseStorageBackend):
         self.timeout = timeout
 
     def get(self, filepath: StrPath) -> bytes:
-        from urllib.request import urlopen  # These two are slow to import.
-
-        from tqdm import tqdm
-
-        parts = urlsplit(str(filepath))
-        if parts.scheme not in ("http", "https"):
+        if urlsplit(str(filepath)).scheme not in ("http", "https"):
             raise ValueError(f"expected an http:// or https:// address, got {filepath}")
-        url = parts._replace(path=quote(parts.path, safe="/%:@!$&'()*+,;=")).geturl()
-        content = io.BytesIO()
         try:
-            with urlopen(url, timeout=self.timeout) as response:
-                size = response.length
-                name = os.path.basename(parts.path)
-                with tqdm(desc=name, total=size, unit="B", unit_scale=True, delay=2) as progress:
-                    while chunk := response.read1(1 << 20):
-                        progress.update(content.write(chunk))
+            return b"".join(chunks_of(str(filepath), self.timeout))
         except Exception as error:
             add_note(error, f"while fetching {filepath}")
             raise
-        if size is not None and content.tell() < size:
-            raise ConnectionError(f"{filepath} broke off after {content.tell()} of {size} bytes")
-        return content.getvalue()

@@ -60,7 +60,13 @@ from mmfoundation.runner.hooks import (
 from mmfoundation.runner.iter_based_runner import IterBasedRunner, IterLoader
 from mmfoundation.runner.launch import init_dist
 from mmfoundation.runner.log_buffer import LogBuffer
-from mmfoundation.runner.names import OptimizerName, SchedulerName, get_optimizer_class, get_scheduler_class
+from mmfoundation.runner.names import (
+    OptimizerName,
+    SchedulerName,
+    get_lr_scheduler_class,
+    get_optimizer_class,
+    get_scheduler_class,
+)
 from mmfoundation.runner.optimizer import (
     OPTIMIZER_BUILDERS,
     OPTIMIZERS,
@@ -142,6 +148,7 @@ __all__ = [
     "force_fp32",
     "get_dist_info",
     "get_host_info",
+    "get_lr_scheduler_class",
     "get_optimizer_class",
     "get_priority",
     "get_scheduler_class",

@@ -17,6 +17,7 @@ from mmfoundation.runner._cursor import Cursor
 from mmfoundation.runner._termination import Termination
 from mmfoundation.runner._training_state import Progress
 from mmfoundation.runner.hooks import CheckpointHook
+from mmfoundation.runner.hooks.hook import AS_ON_RANK_0
 
 if TYPE_CHECKING:
     from mmfoundation.runner.base_runner import BaseRunner
@@ -53,7 +54,7 @@ class Recovery:
         known = get_state_dict(runner.model)
         self._waiting_weights = {key: value for key, value in weights.items() if key not in known}
         if len(ranks) == runner.world_size == progress.world_size:
-            self._waiting_state = ranks[runner.rank]
+            self._waiting_state = _with_shared_parts(ranks[runner.rank], ranks[0])
             return
         runner.logger.warning(
             "The checkpoint has no random state for these ranks, so the resume is not exact"
@@ -64,6 +65,10 @@ class Recovery:
                 {key: data[key] for key in data.keys() & {"taken", "passes"}} for data in ranks[0]["data"]
             ]
             self._waiting_state["data"] = places
+
+    def forget_places(self) -> None:
+        """Have each loader begin a new pass."""
+        self._waiting_state = {key: value for key, value in self._waiting_state.items() if key != "data"}
 
     def restore(self) -> None:
         """Finish what `load` began, now that hooks and cursors are ready."""
@@ -86,16 +91,19 @@ class Recovery:
     def fetch(self, cursor: Cursor) -> Any:
         """The next batch. SIGTERM stops a run here, in the state that it had before it asked."""
         before = self._loop_state()
-        batch = None
+        batch, has_failed = None, False
         try:
             batch = next(cursor)
         except Exception as error:
             # Workers that the signal has killed show as many errors, from a broken pipe to an end of file.
             if isinstance(error, StopIteration) or not self.termination.requested:
                 raise
+            has_failed = True
         self._before_fetch = before
         self.termination.arm()
-        if self.termination.agreed():
+        # Ranks may have unequal numbers of validation batches, so they cannot meet at each.
+        may_stop = self._runner.mode == "train" or self._runner.world_size == 1 or has_failed
+        if may_stop and self.termination.agreed():
             with self.paused():
                 self._save_for_termination()
             if self._runner.world_size > 1:
@@ -110,6 +118,8 @@ class Recovery:
     def paused(self, all_ranks: bool = True, interruptible: bool = False) -> Iterator[None]:
         """See `BaseRunner.paused`."""
         outer = self._paused_states
+        if outer is None:
+            self._tell_hooks("before_pause")
         states = self.rank_states()
         if all_ranks and outer is None and self._runner.world_size > 1:
             gathered: list[Any] = [None] * self._runner.world_size
@@ -127,15 +137,35 @@ class Recovery:
             self.termination.leave()
         finally:
             self._paused_states = outer
+            if outer is None:
+                self._tell_hooks("after_pause")
 
     def _loop_state(self) -> dict[str, Any]:
         return {"random": _random_state.get_state(), "data": [cursor.state_dict() for cursor in self.cursors]}
 
+    def _tell_hooks(self, event: str) -> None:
+        """Not through `call_hook`, since the stage in progress decides what a checkpoint counts as done."""
+        for hook in self._runner.hooks:
+            getattr(hook, event)(self._runner)
+
     def _save_for_termination(self) -> None:
         runner = self._runner
-        hooks = (hook for hook in runner.hooks if isinstance(hook, CheckpointHook))
-        folder = next((hook.out_dir for hook in hooks), runner.work_dir)
-        if runner.rank == 0 and folder is not None:
-            filename = f"iter_{runner._progress().iter}.pth"
+        hook = next((hook for hook in runner.hooks if isinstance(hook, CheckpointHook)), None)
+        folder, filename = hook.out_dir if hook else runner.work_dir, f"iter_{runner._progress().iter}.pth"
+        if runner.rank != 0 or folder is None:
+            return
+        if hook:
+            hook._save_as(runner, filename, save_optimizer=True)
+        else:
             runner.save_checkpoint(folder, filename_tmpl=filename)
-            runner.logger.warning(f"Stopped by SIGTERM; resume from {filename} in {folder}")
+        runner.logger.warning(f"Stopped by SIGTERM; resume from {filename} in {folder}")
+
+
+def _with_shared_parts(own: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
+    """A rank's state, with rank 0's entries where a hook has left `AS_ON_RANK_0`."""
+
+    def filled(key: str, state: dict[str, Any]) -> dict[str, Any]:
+        shared = [name for name, value in state.items() if isinstance(value, str) and value == AS_ON_RANK_0]
+        return state | {name: first["hooks"][key][name] for name in shared}
+
+    return own | {"hooks": {key: filled(key, state) for key, state in own["hooks"].items()}}

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -12,8 +13,12 @@ import torch
 import torch.distributed as dist
 
 from mmfoundation.parallel import get_dist_info
+from mmfoundation.parallel._backend import device_for_collectives
 
 __all__ = ["Termination"]
+
+_STATUS = 128 + signal.SIGTERM
+_ECHO_SECONDS = 1.0  # A scheduler and a launcher often pass on the same request, one just after the other.
 
 
 class _Interrupt(BaseException):
@@ -21,18 +26,24 @@ class _Interrupt(BaseException):
 
 
 class Termination:
-    """Notes SIGTERM from `arm` until the end of `watching`."""
+    """Notes SIGTERM from `arm` until the end of `watching`.
+
+    A run that is stuck never gets to act on it. So the process ends at a second request, or after the grace.
+    """
 
     def __init__(self) -> None:
         self.requested = False
         self._owner: int | None = None
         self._interrupts = False
         self._old_handler: Any = None
+        self._grace_seconds = 0.0
+        self._deadline: threading.Timer | None = None
+        self._requested_at = 0.0
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, grace_seconds: float) -> Iterator[None]:
         """Allow `arm` within the block. A request that nobody acted on ends the process after it."""
-        self.requested, self._owner = False, os.getpid()
+        self.requested, self._owner, self._grace_seconds = False, os.getpid(), grace_seconds
         try:
             yield
         finally:
@@ -52,7 +63,7 @@ class Termination:
         """Whether any rank has had the signal. Every rank must ask at the same point."""
         if get_dist_info()[1] == 1:
             return self.requested
-        vote = torch.tensor(int(self.requested), device="cuda" if dist.get_backend() == "nccl" else "cpu")
+        vote = torch.tensor(int(self.requested), device=device_for_collectives())
         dist.all_reduce(vote, dist.ReduceOp.MAX)
         return bool(vote)
 
@@ -72,15 +83,21 @@ class Termination:
         self._disarm()
         if callable(handler := signal.getsignal(signal.SIGTERM)):
             handler(signal.SIGTERM, None)
-        raise SystemExit(128 + signal.SIGTERM)
+        raise SystemExit(_STATUS)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if os.getpid() != self._owner:  # a forked child, such as a pool's, which must still die of it
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
         if self.requested:
+            if time.monotonic() - self._requested_at > _ECHO_SECONDS:
+                _abandon("A second SIGTERM came")
             return
-        self.requested = True
+        self.requested, self._requested_at = True, time.monotonic()
+        why = f"{self._grace_seconds:g} seconds have passed since SIGTERM"
+        self._deadline = threading.Timer(self._grace_seconds, _abandon, [why])
+        self._deadline.daemon = True
+        self._deadline.start()
         # Launchers signal the data workers too, and torch would raise their death in the middle of a step.
         if hasattr(signal, "SIGCHLD"):
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -90,4 +107,12 @@ class Termination:
     def _disarm(self) -> None:
         if self._old_handler is not None:
             signal.signal(signal.SIGTERM, self._old_handler)
-        self._owner = self._old_handler = None
+        if self._deadline is not None:
+            self._deadline.cancel()
+        self._owner = self._old_handler = self._deadline = None
+
+
+def _abandon(why: str) -> NoReturn:
+    """Exit from any thread, without the clean-up that a stuck run would wait in."""
+    os.write(2, f"{why}, so the run ends without a new checkpoint.\n".encode())
+    os._exit(_STATUS)

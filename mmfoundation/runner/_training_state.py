@@ -7,7 +7,7 @@ rank whose state was gathered, `random`, `data` (a cursor's state for each loade
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from mmfoundation.runner.hooks import Hook
@@ -15,7 +15,7 @@ from mmfoundation.runner.hooks import Hook
 __all__ = ["KEY", "Progress", "by_key", "pack", "unpack"]
 
 KEY = "training_state"
-_VERSION = 1
+_VERSION = 2
 # How toolboxes note the number of ranks in the config's text. Loading that config would run it as code.
 _GPU_IDS = re.compile(r"^gpu_ids = (?:range\(0, (?P<count>\d+)\)|\[(?P<list>[\d,\s]+)])", re.MULTILINE)
 
@@ -32,6 +32,10 @@ class Progress:
     epoch_start: int | None = None
     #: None if the checkpoint does not say.
     world_size: int | None = None
+    #: The batches in an epoch as the run began. Version 1 lacks this and the next.
+    epoch_length: int | None = None
+    #: The class of each optimizer, by its name; that of a lone one is "".
+    optimizers: dict[str, str] = field(default_factory=dict)
 
 
 def pack(progress: Progress, ranks: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -46,7 +50,8 @@ def unpack(checkpoint: Mapping[str, Any], name: str) -> tuple[Progress, list[dic
                 f"{name} has training state {state['version']}, but this release reads only up to "
                 f"{_VERSION}; upgrade mmfoundation"
             )
-        return Progress(**{field.name: state[field.name] for field in fields(Progress)}), state["ranks"]
+        names = {each.name for each in fields(Progress)}.intersection(state)
+        return Progress(**{name: state[name] for name in names}), state["ranks"]
     meta = checkpoint.get("meta", {})
     if "epoch" not in meta or "iter" not in meta:
         raise ValueError(f"{name} does not say how far its run came; load its weights with load_checkpoint")

@@ -18,6 +18,7 @@ from mmfoundation.parallel import get_dist_info
 from mmfoundation.runner import _training_state
 from mmfoundation.runner._hook_list import HookList
 from mmfoundation.runner._latest import mark_latest
+from mmfoundation.runner._optimizer_settings import differences
 from mmfoundation.runner._recovery import Recovery
 from mmfoundation.runner._training_state import Progress
 from mmfoundation.runner.log_buffer import LogBuffer
@@ -44,6 +45,9 @@ class BaseRunner(HookList, ABC):
         max_iters: How many iterations to train for.
         max_epochs: How many epochs to train for. Give one of the two.
     """
+
+    #: How long after SIGTERM a run that has not managed to save is ended all the same.
+    grace_seconds = 300.0
 
     # What hooks see of the step in progress.
     data_loader: Any
@@ -87,6 +91,8 @@ class BaseRunner(HookList, ABC):
         self._max_epochs: Any = max_epochs
         self._epoch = self._iter = self._inner_iter = self._steps = 0
         self._stage: str | None = None
+        self._resumed_from: tuple[str, int] | None = None  # The checkpoint, and its iteration.
+        self._file_client_args: dict[str, Any] | None = None  # Those of the hook that is saving.
         self._recovery = Recovery(self)
 
     @property
@@ -186,7 +192,10 @@ class BaseRunner(HookList, ABC):
         progress, ranks = _training_state.unpack(saved, os.fspath(checkpoint))
         if resume_optimizer and "optimizer" in saved:
             for name, optimizer in _by_name(self.optimizer).items():
-                optimizer.load_state_dict(saved["optimizer"][name] if name else saved["optimizer"])
+                state = saved["optimizer"][name] if name else saved["optimizer"]
+                for difference in differences(optimizer, state, progress.optimizers.get(name)):
+                    self.logger.warning(difference)
+                optimizer.load_state_dict(state)
 
         own_meta, saved_meta = self.meta or {}, saved.get("meta", {})
         messages = {**own_meta.get("hook_msgs", {}), **saved_meta.get("hook_msgs", {})}
@@ -194,6 +203,7 @@ class BaseRunner(HookList, ABC):
 
         self._recovery.load(ranks, progress, saved.get("state_dict", {}))
         self._return_to(progress, saved)
+        self._resumed_from = os.fspath(checkpoint), progress.iter
         self.logger.info(f"Resumed after {self.epoch} epochs and {self.iter} iterations")
 
     def paused(self, *, all_ranks: bool = True, interruptible: bool = False) -> AbstractContextManager[None]:
@@ -210,7 +220,10 @@ class BaseRunner(HookList, ABC):
     def _progress(self) -> Progress:
         """What is finished. The counters move only after a stage's hooks, where checkpoints are saved."""
         finished_iters = self._iter + (self._stage == "after_train_iter")
-        return Progress(self._epoch, finished_iters, self._steps, world_size=self._world_size)
+        kinds = {name: type(optimizer).__name__ for name, optimizer in _by_name(self.optimizer).items()}
+        return Progress(
+            self._epoch, finished_iters, self._steps, world_size=self._world_size, optimizers=kinds
+        )
 
     def _return_to(self, progress: Progress, checkpoint: Mapping[str, Any]) -> None:
         self._epoch, self._iter, self._steps = progress.epoch, progress.iter, progress.steps
@@ -220,12 +233,13 @@ class BaseRunner(HookList, ABC):
     ) -> None:
         _check_type("meta", meta, dict)
         progress = self._progress()
-        client = FileClient.infer_client(uri=folder)
+        client = FileClient.infer_client(self._file_client_args, folder)
         save_checkpoint(
             self.model,
             client.join_path(folder, filename),
             self.optimizer if optimizer else None,
             {**(self.meta or {}), **(meta or {}), "epoch": self._epoch + 1, "iter": progress.iter},
+            self._file_client_args,
             extra={_training_state.KEY: _training_state.pack(progress, self._recovery.rank_states())},
         )
         if latest and client.allow_symlink:
@@ -257,14 +271,19 @@ class BaseRunner(HookList, ABC):
     ) -> None:
         """Repeat the workflow until it ends with the training finished."""
         phases = zip(workflow, loaders, strict=True)
-        steps = [(mode, loader, index) for (mode, length), loader in phases for index in range(length)]
-        with self._recovery.termination.watching():
+        steps = [(mode, loader, i, length) for (mode, length), loader in phases for i in range(length)]
+        with self._recovery.termination.watching(self.grace_seconds):
             while not finished() or self._steps % len(steps):
-                mode, loader, index = steps[self._steps % len(steps)]
+                mode, loader, index, length = steps[self._steps % len(steps)]
                 if mode != "train" or not finished():
                     self._inner_iter = index
                     getattr(self, mode)(loader, **kwargs)
                 self._steps += 1
+                if index == length - 1:
+                    self._end_phase()
+
+    def _end_phase(self) -> None:
+        """Called after the last step of each of the workflow's phases."""
 
     def _call_model(self, batch: Any, train_mode: bool, *args: Any, **kwargs: Any) -> None:
         if self.batch_processor is not None:

@@ -26,6 +26,9 @@ class EpochBasedRunner(BaseRunner):
 
     #: The iteration at which the training epoch in progress began; None between epochs.
     _epoch_start: int | None = None
+    #: The batches in an epoch as the run began, and the same for a run that is being resumed.
+    _epoch_length: int | None = None
+    _resumed_length: int | None = None
 
     def run(
         self, data_loaders: Sequence[Any], workflow: Workflow, max_epochs: int | None = None, **kwargs: Any
@@ -40,9 +43,12 @@ class EpochBasedRunner(BaseRunner):
         )
         if (loader := next(training, None)) is not None:
             self._count_iters(loader)
+            self._epoch_length = len(loader)
+            self._fit_to_epoch_length()
 
         self._recovery.cursors = [Cursor(loader) for loader in data_loaders]
         self._start(workflow, f"{self._max_epochs} epochs")
+        self._fit_to_epoch_length()  # A hook may have resumed.
         self._recovery.restore()
         self._follow(data_loaders, workflow, lambda: self._epoch >= self._max_epochs, kwargs)
         self.call_hook("after_run")
@@ -93,6 +99,19 @@ class EpochBasedRunner(BaseRunner):
             )
         self._max_iters = self._max_epochs * len(loader)
 
+    def _fit_to_epoch_length(self) -> None:
+        """After a resume with another batch size, schedules need the iterations in the new unit."""
+        before, now, self._resumed_length = self._resumed_length, self._epoch_length, None
+        if before is None or now is None or before == now:
+            return
+        self._iter = self._epoch * now
+        self._epoch_start = None if self._epoch_start is None else self._iter
+        self._recovery.forget_places()
+        self.logger.warning(
+            f"An epoch had {before} batches and now has {now}, so epoch {self._epoch + 1} begins at "
+            f"iteration {self._iter}. Warm-ups and intervals that count iterations are not rescaled."
+        )
+
     def _pass_over(self, loader: Any, **kwargs: Any) -> None:
         cursor = next((each for each in self._recovery.cursors if each.loader is loader), Cursor(loader))
         self._inner_iter = max(cursor.taken - 1, 0)
@@ -101,7 +120,7 @@ class EpochBasedRunner(BaseRunner):
             self._iterate(batch, functools.partial(self.run_iter, **kwargs))
 
     def _progress(self) -> Progress:
-        progress = super()._progress()
+        progress = replace(super()._progress(), epoch_length=self._epoch_length)
         if self._stage == "after_train_epoch":
             return replace(progress, epoch=progress.epoch + 1, steps=progress.steps + 1)
         return replace(progress, epoch_start=self._epoch_start)
@@ -109,6 +128,10 @@ class EpochBasedRunner(BaseRunner):
     def _return_to(self, progress: Progress, checkpoint: Mapping[str, Any]) -> None:
         super()._return_to(progress, checkpoint)
         self._epoch_start = progress.epoch_start
+        finished = progress.iter if progress.epoch_start is None else progress.epoch_start
+        self._resumed_length = progress.epoch_length or (
+            finished // progress.epoch if progress.epoch else None
+        )
         if progress.world_size and progress.world_size != self._world_size:
             # Epochs have another length now, and one that was begun starts over.
             start = self._iter if self._epoch_start is None else self._epoch_start

@@ -14,6 +14,8 @@ from mmfoundation.runner._hook_list import HookSpec
 from mmfoundation.runner._training_state import Progress
 from mmfoundation.runner.base_runner import BaseRunner, Workflow
 from mmfoundation.runner.builder import RUNNERS
+from mmfoundation.runner.hooks.logger.base import loggers_of
+from mmfoundation.runner.log_buffer import LogBuffer
 from mmfoundation.utils import StrPath
 
 __all__ = ["IterBasedRunner", "IterLoader"]
@@ -64,6 +66,9 @@ class IterBasedRunner(BaseRunner):
     To hooks the whole run is one epoch, with `before_epoch` and `after_epoch` alone.
     """
 
+    #: The training's figures, set aside while a validation phase has a buffer of its own.
+    _training_figures: LogBuffer | None = None
+
     def run(
         self, data_loaders: Sequence[Any], workflow: Workflow, max_iters: int | None = None, **kwargs: Any
     ) -> None:
@@ -100,6 +105,8 @@ class IterBasedRunner(BaseRunner):
         """Validate for one iteration. The model's `val_step` gets no optimizer."""
         self.model.eval()
         self.mode, self.data_loader = "val", data_loader
+        if self._training_figures is None:
+            self._training_figures, self.log_buffer = self.log_buffer, LogBuffer()
         batch = self._recovery.fetch(data_loader)
         self._iterate(batch, functools.partial(self._call_model, train_mode=False, **kwargs))
         self._inner_iter += 1
@@ -132,6 +139,13 @@ class IterBasedRunner(BaseRunner):
             momentum_config,
             custom_hooks_config=custom_hooks_config,
         )
+
+    def _end_phase(self) -> None:
+        if self._training_figures is not None:
+            self.log_buffer.output["eval_iter_num"] = self._iter  # The text log's place for it.
+            for logger in loggers_of(self):
+                logger.after_val_epoch(self)
+            self.log_buffer, self._training_figures = self._training_figures, None
 
     def _estimate_place(self, training: list[IterLoader]) -> None:
         """Where the iterations so far lead in the data, for a checkpoint that does not say."""

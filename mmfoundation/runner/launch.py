@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ import torch.distributed as dist
 __all__ = ["init_dist"]
 
 _DEFAULT_PORT = 29500
+_DEFAULT_TIMEOUT = timedelta(hours=2)  # The other ranks wait this long for an evaluation on rank 0.
 
 
 def init_dist(launcher: str, backend: str = "nccl", **kwargs: Any) -> None:
@@ -20,7 +22,8 @@ def init_dist(launcher: str, backend: str = "nccl", **kwargs: Any) -> None:
     Args:
         launcher: "pytorch" (torchrun), "slurm" or "mpi" (Open MPI): whose variables describe the job.
         backend: Without a GPU, "nccl" means gloo.
-        **kwargs: `port`, on which the processes meet, and the arguments of `init_process_group`.
+        **kwargs: `port`, on which the processes meet, and the arguments of `init_process_group`. Its
+            `timeout` may be in seconds, and is two hours by default.
     """
     if launcher not in _LAUNCHERS:
         raise ValueError(f"launcher must be one of {', '.join(_LAUNCHERS)}, got {launcher!r}")
@@ -34,7 +37,9 @@ def init_dist(launcher: str, backend: str = "nccl", **kwargs: Any) -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     elif backend == "nccl":
         backend = "gloo"
-    dist.init_process_group(backend, **kwargs)
+    timeout = kwargs.pop("timeout", None) or _DEFAULT_TIMEOUT
+    timeout = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
+    dist.init_process_group(backend, timeout=timeout, **kwargs)
 
 
 def _from_torchrun() -> dict[str, str]:

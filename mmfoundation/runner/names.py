@@ -3,12 +3,18 @@
 from enum import Enum
 from typing import Any
 
-from torch.optim import Optimizer
+from torch.optim import Optimizer, lr_scheduler
 
 from mmfoundation.runner.hooks import HOOKS, LrUpdaterHook
 from mmfoundation.runner.optimizer import OPTIMIZERS
 
-__all__ = ["OptimizerName", "SchedulerName", "get_optimizer_class", "get_scheduler_class"]
+__all__ = [
+    "OptimizerName",
+    "SchedulerName",
+    "get_lr_scheduler_class",
+    "get_optimizer_class",
+    "get_scheduler_class",
+]
 
 
 class _Name(str, Enum):
@@ -59,3 +65,9 @@ def get_optimizer_class(name: OptimizerName | str) -> type[Optimizer]:
 def get_scheduler_class(name: SchedulerName | str) -> type[LrUpdaterHook]:
     """The hook in `HOOKS` that `name` stands for."""
     return HOOKS.get(_REGISTERED_AS[SchedulerName(name)])
+
+
+def get_lr_scheduler_class(name: SchedulerName | str) -> type[lr_scheduler.LRScheduler]:
+    """torch's scheduler for `name`, for a loop that uses no runner. Its arguments are torch's."""
+    is_linear = SchedulerName(name) is SchedulerName.LINEAR
+    return lr_scheduler.LinearLR if is_linear else lr_scheduler.CosineAnnealingLR

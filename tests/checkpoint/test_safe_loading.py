@@ -1,9 +1,7 @@
 import argparse
 import collections
-import io
 import os
 import pickle
-import tarfile
 import zipfile
 from fractions import Fraction
 from pathlib import Path
@@ -140,7 +138,7 @@ def test_object_and_structured_arrays_are_refused(path, array):
     ],
 )
 def test_file_cannot_modify_a_class(path, program):
-    path.write_bytes(program)
+    path.write_bytes(pickle.PROTO + b"\2" + program)
     with pytest.raises(pickle.UnpicklingError, match="it sets"):
         read_checkpoint(path)
     assert not hasattr(argparse.Namespace, "marked")
@@ -152,11 +150,6 @@ def test_archives_that_bypass_the_unpickler_are_refused(path):
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("a/constants.pkl", b"")  # the mark of TorchScript
     with pytest.raises(pickle.UnpicklingError, match="TorchScript"):
-        read_checkpoint(path)
-
-    with tarfile.open(path, "w") as archive:
-        archive.addfile(tarfile.TarInfo("storages"), io.BytesIO())
-    with pytest.raises(pickle.UnpicklingError, match="tar archive"):
         read_checkpoint(path)
 
 

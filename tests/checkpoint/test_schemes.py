@@ -76,6 +76,11 @@ def test_file_is_fetched_once_however_many_ask(server, cache):
     assert cached(cache) == [name]
 
 
+def test_a_url_may_hold_what_needs_quoting(server):
+    server.files["/best%20mod%C3%A8le.pth"] = serialized(7)
+    assert read_checkpoint(f"{server.url}/best modèle.pth") == 7
+
+
 def test_urls_with_the_same_file_name_stay_apart(server):
     server.files = {f"/{i}/latest.pth": serialized(i) for i in range(2)}
     assert [read_checkpoint(f"{server.url}/{i}/latest.pth") for i in (0, 1, 0)] == [0, 1, 0]
@@ -96,7 +101,7 @@ def test_failed_downloads_leave_nothing_behind(server, cache):
     with pytest.raises(RuntimeError, match=f"{re.escape(url)} did not give a checkpoint"):
         read_checkpoint(url)
     server.files["/net.pth"], server.cut_at = serialized(7), 100
-    with pytest.raises(OSError, match="closed after 100 of"):
+    with pytest.raises(OSError, match="broke off after 100 of"):
         read_checkpoint(url)
     assert cached(cache) == []
     server.cut_at = None

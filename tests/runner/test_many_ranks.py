@@ -121,10 +121,13 @@ def test_launchers_variables(monkeypatch, launcher, given, expected):
     backends = []
     monkeypatch.setattr(os, "environ", dict(given))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(dist, "init_process_group", backends.append)
+    monkeypatch.setattr(
+        dist, "init_process_group", lambda name, timeout: backends.append((name, timeout.seconds))
+    )
     monkeypatch.setattr("multiprocessing.set_start_method", lambda method: None)
     init_dist(launcher)
-    assert (os.environ, backends) == (given | expected, ["gloo"])
+    init_dist(launcher, timeout=90)
+    assert (os.environ, backends) == (given | expected, [("gloo", 7200), ("gloo", 90)])
 
 
 def test_a_missing_launcher_is_named(monkeypatch):

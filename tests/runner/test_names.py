@@ -10,6 +10,7 @@ from mmfoundation.runner import (
     OptimizerName,
     SchedulerName,
     build_optimizer,
+    get_lr_scheduler_class,
     get_optimizer_class,
     get_scheduler_class,
 )
@@ -68,3 +69,9 @@ get_optimizer_class("adam_8bit_bnb")
 assert "bitsandbytes" in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_names_lead_to_torchs_schedulers_too():
+    schedulers = torch.optim.lr_scheduler
+    assert get_lr_scheduler_class("Linear") is schedulers.LinearLR
+    assert get_lr_scheduler_class(SchedulerName.COSINE_ANNEALING) is schedulers.CosineAnnealingLR

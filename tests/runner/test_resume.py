@@ -245,16 +245,19 @@ def test_mmcvs_checkpoints_resume():
     assert (runner.model.seen, runner.epoch, runner.iter) == ([0, 1, 2, 3, 4, 5], 2, 12)
 
 
-def test_training_state_1_still_resumes():
-    """The sample was saved two batches into the second epoch; the figures are the unbroken run's."""
-    model = run_line(EpochBasedRunner, SAMPLES / "training_state_1.pth", shuffle=True, max_epochs=2).model
-    assert model.seen == [2, 4, 3, 0]
-    assert model.weight.item() == pytest.approx(-0.014359887)
+@pytest.mark.parametrize(
+    ("version", "seen", "weight"), [(1, [2, 4, 3, 0], -0.014359887), (2, [2, 4, 3, 0], -0.014359887)]
+)
+def test_each_version_of_the_training_state_resumes(version, seen, weight):
+    """The samples were saved two batches into the second epoch; the figures are the unbroken run's."""
+    sample = SAMPLES / f"training_state_{version}.pth"
+    model = run_line(EpochBasedRunner, sample, shuffle=True, max_epochs=2).model
+    assert (model.seen, model.weight.item()) == (seen, pytest.approx(weight))
 
 
 def test_a_newer_training_state_is_refused(tmp_path):
-    save_checkpoint(Line(), tmp_path / "a.pth", extra=dict(training_state=dict(version=2)))
-    with pytest.raises(RuntimeError, match=r"training state 2.*upgrade"):
+    save_checkpoint(Line(), tmp_path / "a.pth", extra=dict(training_state=dict(version=3)))
+    with pytest.raises(RuntimeError, match=r"training state 3.*upgrade"):
         run_line(EpochBasedRunner, tmp_path / "a.pth", max_epochs=2)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from mmfoundation.fileio import FileClient
@@ -11,7 +13,7 @@ from mmfoundation.utils import StrPath
 if TYPE_CHECKING:
     from mmfoundation.runner.base_runner import BaseRunner
 
-__all__ = ["messages_of", "resolve_out_dir"]
+__all__ = ["messages_of", "resolve_out_dir", "saving_through"]
 
 
 def resolve_out_dir(
@@ -27,6 +29,16 @@ def resolve_out_dir(
     if runner.work_dir and folder != runner.work_dir:
         folder = client.join_path(folder, os.path.basename(runner.work_dir))
     return client, folder
+
+
+@contextmanager
+def saving_through(runner: BaseRunner, file_client_args: dict[str, Any] | None) -> Iterator[None]:
+    """The storage cannot be an argument of `save_checkpoint`, which forks override with mmcv's signature."""
+    runner._file_client_args = file_client_args
+    try:
+        yield
+    finally:
+        runner._file_client_args = None
 
 
 def messages_of(runner: BaseRunner) -> dict[str, Any]:

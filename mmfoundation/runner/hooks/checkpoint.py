@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 from mmfoundation.runner.dist_utils import allreduce_params, master_only
-from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir
+from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir, saving_through
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
 from mmfoundation.utils import StrPath
 
@@ -30,6 +31,10 @@ class CheckpointHook(Hook):
         file_client_args: Arguments for `FileClient`, if the URI alone does not choose the storage.
         **kwargs: Arguments for the runner's `save_checkpoint`, such as `filename_tmpl` and `meta`.
     """
+
+    #: The files that this run and those before it have saved and kept, the oldest first.
+    _kept: tuple[str, ...] = ()
+    _resumed_at = 0  # The iteration, until this run has saved.
 
     def __init__(
         self,
@@ -56,6 +61,7 @@ class CheckpointHook(Hook):
     def before_run(self, runner: BaseRunner) -> None:
         self.file_client, self.out_dir = resolve_out_dir(runner, self.out_dir, self.file_client_args)
         runner.logger.info(f"Checkpoints go to {self.out_dir}")
+        self._resumed_at = runner.iter
 
     def after_train_epoch(self, runner: BaseRunner) -> None:
         is_due = self.every_n_epochs(runner, self.interval) or (self.save_last and self.is_last_epoch(runner))
@@ -67,6 +73,13 @@ class CheckpointHook(Hook):
         if not self.by_epoch and is_due:
             self._save_together(runner)
 
+    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+        kept = self._older_files(runner) if self.max_keep_ckpts > 0 and runner.rank == 0 else ()
+        return {"kept": kept} if kept else {}
+
+    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+        self._kept = tuple(state["kept"])
+
     def _save_together(self, runner: BaseRunner) -> None:
         if self.sync_buffer:
             allreduce_params(runner.model.buffers())
@@ -75,18 +88,38 @@ class CheckpointHook(Hook):
 
     @master_only
     def _save_checkpoint(self, runner: BaseRunner) -> None:
-        count = 1 + (runner.epoch if self.by_epoch else runner.iter)
-        template = self.args.get("filename_tmpl", "epoch_{}.pth" if self.by_epoch else "iter_{}.pth")
-        filename = template.format(count)
+        self._save_as(runner, self._template().format(self._count(runner)), self.save_optimizer)
+
+    def _save_as(self, runner: BaseRunner, filename: str, save_optimizer: bool) -> None:
         runner.logger.info(f"Saving {filename}")
         arguments = {**self.args, "filename_tmpl": filename}
-        runner.save_checkpoint(self.out_dir, save_optimizer=self.save_optimizer, **arguments)
-        messages_of(runner)["last_ckpt"] = self.file_client.join_path(self.out_dir, filename)
+        with saving_through(runner, self.file_client_args):
+            runner.save_checkpoint(self.out_dir, save_optimizer=save_optimizer, **arguments)
+        messages_of(runner)["last_ckpt"] = self._path(filename)
+        if self.max_keep_ckpts > 0:
+            names = [*self._older_files(runner), filename]
+            newest_first = [name for name in dict.fromkeys(reversed(names)) if self._exists(name)]
+            for name in newest_first[self.max_keep_ckpts :]:
+                self.file_client.remove(self._path(name))
+            self._kept = tuple(reversed(newest_first[: self.max_keep_ckpts]))
+            self._resumed_at = 0
 
-        if self.max_keep_ckpts > 0 and self.interval > 0:
-            earlier = range(self.interval, count, self.interval)[::-1]
-            for old in map(template.format, earlier[self.max_keep_ckpts - 1 :]):
-                path = self.file_client.join_path(self.out_dir, old)
-                if old == filename or not self.file_client.isfile(path):  # The template may have no number.
-                    break
-                self.file_client.remove(path)
+    def _older_files(self, runner: BaseRunner) -> list[str]:
+        """A checkpoint does not list itself, and mmcv's list nothing. Those names follow from the counts."""
+        if not self._resumed_at:
+            return list(self._kept)
+        counts = range(self.interval, self._count(runner), self.interval) if self.interval > 0 else range(0)
+        regular = [*itertools.takewhile(self._exists, map(self._template().format, reversed(counts)))]
+        return [*dict.fromkeys([*self._kept, *reversed(regular), f"iter_{self._resumed_at}.pth"])]
+
+    def _template(self) -> str:
+        return self.args.get("filename_tmpl", "epoch_{}.pth" if self.by_epoch else "iter_{}.pth")
+
+    def _count(self, runner: BaseRunner) -> int:
+        return 1 + (runner.epoch if self.by_epoch else runner.iter)
+
+    def _path(self, filename: str) -> str:
+        return self.file_client.join_path(self.out_dir, filename)
+
+    def _exists(self, filename: str) -> bool:
+        return self.file_client.isfile(self._path(filename))

@@ -20,7 +20,8 @@ __all__ = ["EMAHook"]
 class EMAHook(Hook):
     """Keeps each parameter's average in a buffer `ema_<name>`. Between epochs the two change places.
 
-    At a priority above NORMAL, checkpoints therefore hold the averages under the parameters' names.
+    At a priority above NORMAL, checkpoints therefore hold the averages under the parameters' names. In a run
+    that counts iterations, the two change places for each checkpoint, evaluation and validation phase.
 
     Args:
         momentum: The share of the new value in an update is `momentum ** interval`.
@@ -46,6 +47,7 @@ class EMAHook(Hook):
         self.checkpoint = resume_from
         self._open_epoch: int | None = None  # None while the averages are in the model
         self._seen_iters = 0
+        self._shows_averages = False  # In a run that counts iterations.
 
     def before_run(self, runner: BaseRunner) -> None:
         model = unwrap(runner.model)
@@ -70,16 +72,36 @@ class EMAHook(Hook):
         self._swap()
         self._open_epoch = None
 
+    def before_train_iter(self, runner: BaseRunner) -> None:
+        self._show_averages(runner, False)
+
+    def before_val_iter(self, runner: BaseRunner) -> None:
+        self._show_averages(runner, True)
+
+    def before_pause(self, runner: BaseRunner) -> None:
+        self._show_averages(runner, True)
+
+    def after_pause(self, runner: BaseRunner) -> None:
+        self._show_averages(runner, runner.mode == "val")
+
     def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
-        return {"open_epoch": self._open_epoch, "seen_iters": self._seen_iters}
+        state = {"open_epoch": self._open_epoch, "seen_iters": self._seen_iters}
+        return state | {"shows_averages": self._shows_averages}
 
     def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+        self._shows_averages = state.get("shows_averages", False)
+        self._show_averages(runner, False)
         self._open_epoch = state["open_epoch"]
         # A hook that comes before this one may have saved the checkpoint, leaving this one a call behind.
         if state["seen_iters"] == runner.iter - 1:
             self._update(runner.iter - 1)
         if self._open_epoch == runner.epoch - 1:
             self.after_train_epoch(runner)
+
+    def _show_averages(self, runner: BaseRunner, wanted: bool) -> None:
+        if runner.max_epochs is None and wanted != self._shows_averages:
+            self._swap()
+            self._shows_averages = wanted
 
     @torch.no_grad()
     def _update(self, iteration: int) -> None:

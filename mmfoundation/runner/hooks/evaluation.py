@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,9 +14,10 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 
 from mmfoundation.engine import multi_gpu_test, single_gpu_test
-from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir
+from mmfoundation.runner.hooks import _best
+from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir, saving_through
 from mmfoundation.runner.hooks.hook import Hook
-from mmfoundation.runner.hooks.logger import LoggerHook
+from mmfoundation.runner.hooks.logger.base import loggers_of
 from mmfoundation.utils import StrPath
 
 if TYPE_CHECKING:
@@ -48,11 +50,11 @@ class EvalHook(Hook):
     rule_map: ClassVar[dict[str, Callable[[Any, Any], bool]]] = {"greater": operator.gt, "less": operator.lt}
     init_value_map: ClassVar[dict[str, float]] = {"greater": -math.inf, "less": math.inf}
     _default_greater_keys: ClassVar = ["acc", "top", "AR@", "auc", "precision", "mAP", "mDice", "mIoU"]
-    _default_less_keys: ClassVar = ["loss"]
+    _default_less_keys: ClassVar = ["loss", "error"]
     #: What a subclass lists here counts as well as the defaults.
     greater_keys: Sequence[str] = ()
     less_keys: Sequence[str] = ()
-    _on_all_ranks = False
+    _on_all_ranks = _has_recalled_best = False
 
     def __init__(
         self,
@@ -104,10 +106,12 @@ class EvalHook(Hook):
     def before_train_epoch(self, runner: BaseRunner) -> None:
         if self.by_epoch and self._begins_past_start(runner.epoch):
             self.after_train_epoch(runner)
+            _log_scores(runner)
 
     def before_train_iter(self, runner: BaseRunner) -> None:
         if not self.by_epoch and self._begins_past_start(runner.iter):
             self.after_train_iter(runner)
+            _log_scores(runner)
 
     def after_train_epoch(self, runner: BaseRunner) -> None:
         if self.by_epoch and self._should_evaluate(runner):
@@ -116,9 +120,9 @@ class EvalHook(Hook):
     def after_train_iter(self, runner: BaseRunner) -> None:
         if self.by_epoch or not self._should_evaluate(runner):
             return
-        for hook in runner.hooks:  # or the training's figures would be logged as the evaluation's
-            if isinstance(hook, LoggerHook):
-                hook.after_train_iter(runner)
+        if runner.log_buffer.val_history.keys() - {"data_time"}:  # They would be logged as the evaluation's.
+            for logger in loggers_of(runner):
+                logger.after_train_iter(runner)
         runner.log_buffer.clear()
         self._pause_and_evaluate(runner)
 
@@ -148,10 +152,15 @@ class EvalHook(Hook):
             self.compare_func = self.rule_map[rule]
 
     def _infer_rule(self, metric: str) -> str:
+        name = re.sub(r"[a-z]{2,}map", "", metric).lower()  # A heatmap is no mAP.
         for matches in (operator.eq, operator.contains):  # A whole name counts before a part.
-            for rule, keys in (("greater", self.greater_keys), ("less", self.less_keys)):
-                if any(matches(metric.lower(), key.lower()) for key in keys):
-                    return rule
+            by_rule = {"greater": self.greater_keys, "less": self.less_keys}
+            text = metric.lower() if matches is operator.eq else name
+            rules = [
+                rule for rule, keys in by_rule.items() if any(matches(text, key.lower()) for key in keys)
+            ]
+            if len(rules) == 1:
+                return rules[0]
         raise ValueError(f"is a greater or a lesser {metric!r} better? Give rule='greater' or rule='less'")
 
     def _begins_past_start(self, finished: int) -> bool:
@@ -181,17 +190,22 @@ class EvalHook(Hook):
         if key_score is None:  # Subclasses pass on whatever `evaluate` returned.
             return
         messages = messages_of(runner)
+        if not self._has_recalled_best:  # Not earlier, since "auto" has only now become a name.
+            self._has_recalled_best = True
+            _best.recall(runner, self.key_indicator, self.compare_func, self.out_dir)
+            self.best_ckpt_path = messages.get("best_ckpt")
         if not self.compare_func(key_score, messages.get("best_score", self.init_value_map[self.rule])):
             return
         when = f"epoch_{runner.epoch + 1}" if self.by_epoch else f"iter_{runner.iter + 1}"
-        filename = f"best_{self.key_indicator}_{when}.pth".replace("/", "_")
+        filename = _best.file_name(self.key_indicator, when)
         previous, self.best_ckpt_path = (
             self.best_ckpt_path,
             self.file_client.join_path(self.out_dir, filename),
         )
         messages.update(best_score=float(key_score), best_ckpt=self.best_ckpt_path)
         template = filename.replace("{", "{{").replace("}", "}}")
-        runner.save_checkpoint(self.out_dir, filename_tmpl=template, create_symlink=False)
+        with saving_through(runner, self.file_client_args):
+            runner.save_checkpoint(self.out_dir, filename_tmpl=template, create_symlink=False)
         runner.logger.info(f"The best {self.key_indicator} so far is {key_score:.4f}; saved {filename}")
         # After a resume into another folder, the earlier best belongs to the earlier run.
         if previous and previous != self.best_ckpt_path:
@@ -246,6 +260,12 @@ class DistEvalHook(EvalHook):
         results = self.test_fn(runner.model, self.dataloader, tmpdir=tmpdir, gpu_collect=self.gpu_collect)
         if runner.rank == 0:
             self._score(runner, results)
+
+
+def _log_scores(runner: BaseRunner) -> None:
+    """Now, since the loggers clear them as the epoch begins."""
+    for logger in loggers_of(runner):
+        logger.after_train_epoch(runner)
 
 
 def _names(given: str | Sequence[str] | None, default: Sequence[str]) -> Sequence[str]:

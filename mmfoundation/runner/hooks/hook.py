@@ -10,9 +10,12 @@ from mmfoundation.utils import is_method_overridden
 if TYPE_CHECKING:
     from mmfoundation.runner.base_runner import BaseRunner
 
-__all__ = ["HOOKS", "Hook"]
+__all__ = ["AS_ON_RANK_0", "HOOKS", "Hook"]
 
 HOOKS = Registry("hook")
+
+#: In a hook's `state_dict` on a later rank, this stands for the entry that rank 0 has under the same key.
+AS_ON_RANK_0 = "<as on rank 0>"
 
 
 class Hook:
@@ -74,6 +77,11 @@ class Hook:
 
     def after_val_iter(self, runner: BaseRunner) -> None:
         self.after_iter(runner)
+
+    def before_pause(self, runner: BaseRunner) -> None:
+        """Called before the runner is `paused`, as it is to save or to evaluate."""
+
+    def after_pause(self, runner: BaseRunner) -> None: ...
 
     def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
         """What a checkpoint keeps for this hook on this rank: tensors and plain Python data."""

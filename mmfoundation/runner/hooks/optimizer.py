@@ -11,7 +11,7 @@ from torch.amp import GradScaler
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmfoundation.runner.fp16_utils import half_dtype, wrap_fp16_model
-from mmfoundation.runner.hooks.hook import HOOKS, Hook
+from mmfoundation.runner.hooks.hook import AS_ON_RANK_0, HOOKS, Hook
 
 if TYPE_CHECKING:
     from mmfoundation.runner.base_runner import BaseRunner
@@ -221,6 +221,8 @@ class GradientCumulativeOptimizerHook(OptimizerHook):
             self._zero_grad(runner)
 
     def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+        if runner.rank > 0 and isinstance(runner.model, nn.parallel.DistributedDataParallel):
+            return {**super().state_dict(runner), "grads": AS_ON_RANK_0}  # It averages after each backward.
         # By position, since wrapping the model changes the names.
         grads = {i: p.grad.cpu() for i, p in enumerate(runner.model.parameters()) if p.grad is not None}
         return {**super().state_dict(runner), "grads": grads}

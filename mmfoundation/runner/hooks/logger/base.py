@@ -14,7 +14,7 @@ from mmfoundation.runner.hooks.hook import Hook
 if TYPE_CHECKING:
     from mmfoundation.runner.base_runner import BaseRunner
 
-__all__ = ["LoggerHook"]
+__all__ = ["LoggerHook", "loggers_of"]
 
 
 class LoggerHook(Hook):
@@ -22,7 +22,7 @@ class LoggerHook(Hook):
 
     Args:
         interval: Log the means of this many iterations.
-        ignore_last: Drop the shorter interval at the end of an epoch.
+        ignore_last: Drop the shorter interval at the end of an epoch, unless it is the whole epoch.
         reset_flag: Clear the figures after logging them. The runner's last logger always does.
         by_epoch: Count the interval, and number the iterations, from the start of each epoch.
     """
@@ -38,7 +38,7 @@ class LoggerHook(Hook):
         raise NotImplementedError(f"{type(self).__name__} must define log")
 
     def before_run(self, runner: BaseRunner) -> None:
-        for last in [hook for hook in runner.hooks if isinstance(hook, LoggerHook)][-1:]:
+        for last in loggers_of(runner)[-1:]:
             last.reset_flag = True
 
     def before_epoch(self, runner: BaseRunner) -> None:
@@ -48,7 +48,7 @@ class LoggerHook(Hook):
         every = self.every_n_inner_iters if self.by_epoch else self.every_n_iters
         if every(runner, self.interval):
             runner.log_buffer.average(self.interval)
-        elif not self.ignore_last and self.end_of_epoch(runner):
+        elif self._logs_the_rest(runner) and self.end_of_epoch(runner):
             runner.log_buffer.average(self.get_iter(runner, inner_iter=True) % max(self.interval, 1))
         self._log_if_ready(runner)
 
@@ -108,11 +108,19 @@ class LoggerHook(Hook):
         }
         return tags | self.get_lr_tags(runner) | self.get_momentum_tags(runner)
 
+    def _logs_the_rest(self, runner: BaseRunner) -> bool:
+        is_short = self.by_epoch and runner.max_epochs is not None and runner.inner_iter + 1 < self.interval
+        return is_short or not self.ignore_last
+
     def _log_if_ready(self, runner: BaseRunner) -> None:
         if runner.log_buffer.ready:
             self.log(runner)
             if self.reset_flag:
                 runner.log_buffer.clear_output()
+
+
+def loggers_of(runner: BaseRunner) -> list[LoggerHook]:
+    return [hook for hook in runner.hooks if isinstance(hook, LoggerHook)]
 
 
 def _is_training(runner: BaseRunner) -> bool:

@@ -98,6 +98,8 @@ def pretend_cuda() -> Iterator[Pretence]:
         mock.patch.object(torch.accelerator, "is_available", _giving(False)),
         mock.patch.object(torch.accelerator, "current_stream", _giving(stream)),
         mock.patch.object(Tensor, "record_stream", _giving(None)),
+        # No mode sees this old constructor, whose result lies on the device of its values.
+        mock.patch.object(torch.sparse, "FloatTensor", torch.sparse_coo_tensor),
         # A mode sees nothing of what TorchScript runs.
         mock.patch.object(torch.jit._state._enabled, "enabled", False),
         Pretence() as pretence,

@@ -1,6 +1,7 @@
 """A package imports only from the rows above its own."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -60,3 +61,17 @@ def test_every_module_declares_its_public_names():
         "__main__.py",
         "mmcv.py",
     }
+
+
+def test_the_runners_modules_import_each_other_in_no_circle():
+    def name_of(file):
+        return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+    files = {name_of(file): file for file in (PACKAGE / "runner").rglob("*.py")}
+    needs = {name: set() for name in files}
+    for name, file in files.items():
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                paths = (f"{node.module}.{alias.name}" for alias in node.names)
+                needs[name] |= {path if path in files else node.module for path in paths}
+    assert len([*graphlib.TopologicalSorter(needs).static_order()]) >= len(files)

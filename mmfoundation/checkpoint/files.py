@@ -4,6 +4,7 @@ import io
 import mmap
 import os
 import pickle
+import traceback
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -74,12 +75,16 @@ def diagnosing(path: Path, file: io.BufferedReader, advice: str = _HOW_TO_TRUST)
     except (MemoryError, torch.OutOfMemoryError, ImportError):
         raise
     except Exception as error:  # a damaged pickle or zip archive can raise nearly anything
-        if "map_location" in str(error):  # torch's advice on a device that this machine lacks
+        if _arose_in(torch.serialization.default_restore_location, error):  # a device that this machine lacks
             raise
         if isinstance(error, RuntimeError) and not _can_allocate(size := path.stat().st_size):
             raise MemoryError(f"there is not enough memory for the {size:,} bytes of {path}") from error
         message = f"{path} ({path.stat().st_size:,} bytes) is incomplete, corrupt or not a checkpoint"
         raise DamagedCheckpointError(f"{message}: {error!r}") from error
+
+
+def _arose_in(function: Any, error: Exception) -> bool:
+    return any(frame.f_code is function.__code__ for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _verify_checksums(file: io.BufferedReader) -> None:

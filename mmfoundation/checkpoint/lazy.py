@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmfoundation.checkpoint.files import check_version, diagnosing
-from mmfoundation.checkpoint.lazy_tensor import stored_view
+from mmfoundation.checkpoint.lazy_tensor import loaded_on_assignment, stored_view
 from mmfoundation.checkpoint.records import Source, is_zip
 from mmfoundation.checkpoint.safetensors_format import is_safetensors, open_safetensors
 from mmfoundation.checkpoint.unpicklers import LazyUnpickler, unpickle_legacy, unpickle_zip
@@ -37,4 +37,5 @@ def lazy_load(path: StrPath) -> Iterator[Any]:
             else:
                 checkpoint = unpickle_legacy(source)
         check_version(checkpoint, path)
-        yield checkpoint
+        with loaded_on_assignment():
+            yield checkpoint

@@ -1,15 +1,21 @@
 """A tensor whose data is still in its file."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.module import (
+    register_module_buffer_registration_hook,
+    register_module_parameter_registration_hook,
+)
 
 from mmfoundation.checkpoint.records import Record, typed
 from mmfoundation.parallel.nested import map_leaves
 
-__all__ = ["NotYetLoadedTensor", "load_all", "stored_view"]
+__all__ = ["NotYetLoadedTensor", "load_all", "loaded_on_assignment", "stored_view"]
 
 _SMALL_BYTES = 2**20
 _PROPERTIES = "shape dtype ndim layout requires_grad nbytes itemsize is_sparse is_quantized is_nested is_cuda"
@@ -30,6 +36,7 @@ class NotYetLoadedTensor(Tensor):
     recipe: tuple[Callable[..., Tensor], tuple[Any, ...]]
     # It is a meta tensor underneath, but stands for one on the CPU.
     device, is_cpu, is_meta = torch.device("cpu"), True, False
+    _is_becoming_parameter = False
 
     @classmethod
     def like(
@@ -50,6 +57,20 @@ class NotYetLoadedTensor(Tensor):
                 storage = record.source.read(record.offset + start, size)
                 return rebuild(typed(storage, record.dtype), 0, *arguments[2:])
         return rebuild(*load_all(arguments))
+
+    def detach(self) -> Tensor:
+        # `load_state_dict(assign=True)` makes a Parameter, which insists that this keeps the class.
+        if sys._getframe(1).f_code is not nn.Parameter.__new__.__code__:
+            return super().detach()
+        twin = self.like(self, Tensor.detach, self, requires_grad=False)
+        twin._is_becoming_parameter = True
+        return twin
+
+    def requires_grad_(self, mode: bool = True) -> Tensor:
+        if not self._is_becoming_parameter:
+            return super().requires_grad_(mode)
+        with torch._C.DisableTorchFunctionSubclass():
+            return super().requires_grad_(mode)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -73,6 +94,21 @@ class NotYetLoadedTensor(Tensor):
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"NotYetLoadedTensor(shape={tuple(self.shape)}, dtype={self.dtype})"
+
+
+@contextmanager
+def loaded_on_assignment() -> Iterator[None]:
+    """In this block, a module that is given a lazy tensor as a parameter or buffer gets its data."""
+
+    def parameter(module: nn.Module, name: str, value: Any) -> nn.Parameter | None:
+        is_lazy = isinstance(value, NotYetLoadedTensor)
+        return nn.Parameter(value._load_tensor(), value.requires_grad) if is_lazy else None
+
+    with (
+        register_module_parameter_registration_hook(parameter),
+        register_module_buffer_registration_hook(lambda module, name, value: _load(value)),
+    ):
+        yield
 
 
 def stored_view(rebuild: Callable[..., Tensor], record: Record, *arguments: Any) -> NotYetLoadedTensor:

@@ -5,6 +5,7 @@ from mmfoundation.parallel.collate import collate
 from mmfoundation.parallel.data_container import DataContainer
 from mmfoundation.parallel.data_parallel import MMDataParallel
 from mmfoundation.parallel.distributed import MMDistributedDataParallel
+from mmfoundation.parallel.fully_sharded import MMFullyShardedDataParallel
 from mmfoundation.parallel.moments import RunningMoments
 from mmfoundation.parallel.packing import DUMMY, is_dummy, pack_args_kwargs, unpack_args_kwargs
 from mmfoundation.parallel.process_group import get_dist_info
@@ -17,6 +18,7 @@ __all__ = [
     "DataContainer",
     "MMDataParallel",
     "MMDistributedDataParallel",
+    "MMFullyShardedDataParallel",
     "RunningMoments",
     "collate",
     "get_dist_info",

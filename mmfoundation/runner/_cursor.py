@@ -58,6 +58,16 @@ class Cursor:
         """Of a state, only `taken` is needed; without the rest, the pass is shuffled anew."""
         self._resumed, self.taken = state, state["taken"]
 
+    def abandon_fetch(self) -> None:
+        """After a fetch has failed, go back to before it. The next one starts new workers."""
+        if not self.taken and self._start:  # Beginning the pass drew numbers.
+            _random_state.set_host_state(self._start["random"])
+        state = self.state_dict()
+        if self._has_workers():
+            self.loader._iterator = None
+        self._batches = None
+        self._resumed = state
+
     def _begin_pass(self) -> Iterator[Any]:
         resumed, self._resumed = self._resumed or {}, None
         for generator, state in zip(self._generators(), resumed.get("generators", ()), strict=False):

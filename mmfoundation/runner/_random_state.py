@@ -36,24 +36,25 @@ def set_host_state(state: Tensor) -> None:
     torch.set_rng_state(state[2 * _TWISTER.size :].clone())
 
 
-def get_state() -> dict[str, Tensor]:
-    """The host's generators, and the current GPU's if it is in use."""
+def get_state(device: torch.device) -> dict[str, Tensor]:
+    """The host's generators, and that of the model's `device`, which need not be torch's current one."""
     return {"host": get_host_state()} | (
-        {"cuda": torch.cuda.get_rng_state()} if torch.cuda.is_initialized() else {}
+        {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
     )
 
 
-def set_state(state: dict[str, Tensor]) -> None:
+def set_state(state: dict[str, Tensor], device: torch.device) -> None:
     set_host_state(state["host"])
-    if "cuda" in state and torch.cuda.is_available():
-        torch.cuda.set_rng_state(state["cuda"].cpu().clone())
+    if "cuda" in state and device.type == "cuda":
+        torch.cuda.set_rng_state(state["cuda"].cpu().clone(), device)
 
 
 @contextmanager
 def preserved() -> Iterator[None]:
-    """Whatever the block draws, the numbers that are drawn after it stay the same."""
-    state = get_state()
+    """Whatever the block draws, on any device, the numbers that are drawn after it stay the same."""
+    host, gpus = get_host_state(), torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
     try:
         yield
     finally:
-        set_state(state)
+        set_host_state(host)
+        torch.cuda.set_rng_state_all(gpus)

@@ -9,11 +9,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
-import torch
-import torch.distributed as dist
-
 from mmfoundation.parallel import get_dist_info
-from mmfoundation.parallel._backend import device_for_collectives
+from mmfoundation.runner._agreement import StopAgreement
 
 __all__ = ["Termination"]
 
@@ -39,11 +36,14 @@ class Termination:
         self._grace_seconds = 0.0
         self._deadline: threading.Timer | None = None
         self._requested_at = 0.0
+        self._agreement: StopAgreement | None = None
+        self._is_alone = True
 
     @contextmanager
     def watching(self, grace_seconds: float) -> Iterator[None]:
         """Allow `arm` within the block. A request that nobody acted on ends the process after it."""
         self.requested, self._owner, self._grace_seconds = False, os.getpid(), grace_seconds
+        self._is_alone = get_dist_info()[1] == 1
         try:
             yield
         finally:
@@ -52,20 +52,21 @@ class Termination:
             self.leave()
 
     def arm(self) -> None:
-        """Take the signal over. Only a loop that goes on to ask `agreed` may do so."""
+        """Take the signal over. Only a loop that goes on to ask `is_due` may do so."""
         if self._owner is None or self._old_handler is not None:
             return
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and signal.getsignal(signal.SIGTERM) not in (signal.SIG_IGN, None):
             self._old_handler = signal.signal(signal.SIGTERM, self._note)
 
-    def agreed(self) -> bool:
-        """Whether any rank has had the signal. Every rank must ask at the same point."""
-        if get_dist_info()[1] == 1:
+    def is_due(self, is_training: bool) -> bool:
+        """Whether to stop, instead of taking a step. All ranks get that answer before the same step."""
+        if self._is_alone:
             return self.requested
-        vote = torch.tensor(int(self.requested), device=device_for_collectives())
-        dist.all_reduce(vote, dist.ReduceOp.MAX)
-        return bool(vote)
+        if not is_training:  # Ranks may have unequal numbers of validation batches.
+            return False
+        self._agreement = self._agreement or StopAgreement(lambda: self.requested)
+        return not self._agreement.may_step()
 
     @contextmanager
     def interrupting(self) -> Iterator[None]:
@@ -109,7 +110,10 @@ class Termination:
             signal.signal(signal.SIGTERM, self._old_handler)
         if self._deadline is not None:
             self._deadline.cancel()
-        self._owner = self._old_handler = self._deadline = None
+        if self._agreement is not None:
+            self._agreement.close()
+        self._owner = self._old_handler = self._deadline = self._agreement = None
+        self._is_alone = True
 
 
 def _abandon(why: str) -> NoReturn:

@@ -1,7 +1,8 @@
 """What a checkpoint holds, beside weights and optimizer, for a run to go on exactly.
 
 Under `KEY` there is a dict of `version`, the fields of `Progress`, and `ranks`. That is a list with, for each
-rank whose state was gathered, `random`, `data` (a cursor's state for each loader) and `hooks`.
+rank whose state was gathered, `random`, `data` (a cursor's state for each loader), `hooks`, and
+`attributes` (what the model's modules list as `resumable_attributes`).
 """
 
 import re
@@ -10,9 +11,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from torch import nn
+
+from mmfoundation.checkpoint.state_dict import unwrap
 from mmfoundation.runner.hooks import Hook
 
-__all__ = ["KEY", "Progress", "by_key", "pack", "unpack"]
+__all__ = ["KEY", "Progress", "attributes_of", "by_key", "pack", "set_attributes", "unpack"]
 
 KEY = "training_state"
 _VERSION = 2
@@ -68,3 +72,18 @@ def by_key(hooks: Sequence[Hook]) -> Iterator[tuple[str, Hook]]:
         name = type(hook).__name__
         yield f"{name}.{seen[name]}", hook
         seen[name] += 1
+
+
+def attributes_of(model: nn.Module) -> dict[str, dict[str, Any]]:
+    """By each module's name, the state that it keeps outside its `state_dict`."""
+    return {
+        path: {name: getattr(module, name) for name in names if hasattr(module, name)}
+        for path, module in unwrap(model).named_modules()
+        if (names := getattr(type(module), "resumable_attributes", ()))
+    }
+
+
+def set_attributes(model: nn.Module, attributes: Mapping[str, Mapping[str, Any]]) -> None:
+    for path, module in unwrap(model).named_modules():
+        for name, value in attributes.get(path, {}).items():
+            setattr(module, name, value)

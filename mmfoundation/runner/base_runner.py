@@ -15,11 +15,14 @@ from mmfoundation.checkpoint.pth_format import MapLocation
 from mmfoundation.checkpoint.state_dict import unwrap
 from mmfoundation.fileio import FileClient
 from mmfoundation.parallel import get_dist_info
+from mmfoundation.parallel.shards import is_sharded
 from mmfoundation.runner import _training_state
 from mmfoundation.runner._hook_list import HookList
 from mmfoundation.runner._latest import mark_latest
 from mmfoundation.runner._optimizer_settings import differences
+from mmfoundation.runner._own_files import OwnFiles
 from mmfoundation.runner._recovery import Recovery
+from mmfoundation.runner._sharding import Shards, shard
 from mmfoundation.runner._training_state import Progress
 from mmfoundation.runner.log_buffer import LogBuffer
 from mmfoundation.runner.utils import get_host_info, get_time_str
@@ -44,6 +47,8 @@ class BaseRunner(HookList, ABC):
         meta: Anything to keep in checkpoints and at the head of the log.
         max_iters: How many iterations to train for.
         max_epochs: How many epochs to train for. Give one of the two.
+        fully_shard: Divide the weights, gradients and optimizer state among the ranks. True, or arguments of
+            `MMFullyShardedDataParallel`, which replaces the model's wrapper. A lone process ignores it.
     """
 
     #: How long after SIGTERM a run that has not managed to save is ended all the same.
@@ -64,6 +69,8 @@ class BaseRunner(HookList, ABC):
         meta: dict[str, Any] | None = None,
         max_iters: int | None = None,
         max_epochs: int | None = None,
+        *,
+        fully_shard: bool | Mapping[str, Any] = False,
     ) -> None:
         super().__init__()
         _check_steps(model, batch_processor)
@@ -74,7 +81,10 @@ class BaseRunner(HookList, ABC):
         if max_iters is not None and max_epochs is not None:
             raise ValueError(f"give max_iters or max_epochs, not both; got {max_iters} and {max_epochs}")
 
-        self.model: Any = model
+        optimizers = list(_by_name(optimizer).values())
+        self.model: Any = shard(model, optimizers, fully_shard)
+        has_shards = isinstance(model, nn.Module) and any(map(is_sharded, self.model.parameters()))
+        self._shards = Shards(self.model, optimizers) if has_shards else None
         self.batch_processor = batch_processor
         self.optimizer: Any = optimizer
         self.logger = logger or get_logger("mmfoundation")
@@ -91,8 +101,7 @@ class BaseRunner(HookList, ABC):
         self._max_epochs: Any = max_epochs
         self._epoch = self._iter = self._inner_iter = self._steps = 0
         self._stage: str | None = None
-        self._resumed_from: tuple[str, int] | None = None  # The checkpoint, and its iteration.
-        self._file_client_args: dict[str, Any] | None = None  # Those of the hook that is saving.
+        self._files = OwnFiles()
         self._recovery = Recovery(self)
 
     @property
@@ -203,7 +212,7 @@ class BaseRunner(HookList, ABC):
 
         self._recovery.load(ranks, progress, saved.get("state_dict", {}))
         self._return_to(progress, saved)
-        self._resumed_from = os.fspath(checkpoint), progress.iter
+        self._files.origin = os.fspath(checkpoint), progress.iter
         self.logger.info(f"Resumed after {self.epoch} epochs and {self.iter} iterations")
 
     def paused(self, *, all_ranks: bool = True, interruptible: bool = False) -> AbstractContextManager[None]:
@@ -232,15 +241,20 @@ class BaseRunner(HookList, ABC):
         self, folder: StrPath, filename: str, optimizer: bool, meta: dict[str, Any] | None, latest: bool
     ) -> None:
         _check_type("meta", meta, dict)
-        progress = self._progress()
-        client = FileClient.infer_client(self._file_client_args, folder)
+        if self._shards and not self._recovery.is_paused:
+            with self.paused():
+                return self._save(folder, filename, optimizer, meta, latest)
+        if self._shards and self._rank != 0:
+            return None
+        progress, ranks = self._progress(), self._recovery.rank_states()  # Hooks may add to the meta here.
+        client = FileClient.infer_client(self._files.storage, folder)
         save_checkpoint(
             self.model,
             client.join_path(folder, filename),
             self.optimizer if optimizer else None,
             {**(self.meta or {}), **(meta or {}), "epoch": self._epoch + 1, "iter": progress.iter},
-            self._file_client_args,
-            extra={_training_state.KEY: _training_state.pack(progress, self._recovery.rank_states())},
+            self._files.storage,
+            extra={_training_state.KEY: _training_state.pack(progress, ranks)},
         )
         if latest and client.allow_symlink:
             mark_latest(folder, filename)

@@ -30,7 +30,7 @@ class LogBuffer:
         if n < 0:
             raise ValueError(f"n must not be negative, got {n}")
         for name, history in self.val_history.items():
-            values = [float(value) for value in history[-n:]]
+            values = history[-n:] = [float(value) for value in history[-n:]]  # This frees tensors.
             self.output[name] = np.average(values, weights=self.n_history[name][-n:])
         self.ready = True
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 
+from mmfoundation.utils._claims import open_unshared
 from mmfoundation.utils.path import StrPath, mkdir_or_exist
 
 __all__ = ["get_logger", "logger_initialized", "print_log"]
@@ -21,7 +22,7 @@ def get_logger(
     """Return the logger `name`, writing to stderr and, on rank 0, to `log_file`.
 
     Only the first call for a name, or for a dotted parent of it, sets the logger up. Ranks other than 0
-    report errors only.
+    report errors only. If another process is writing `log_file`, mode "w" takes `<name>_2.log` instead.
     """
     logger = logging.getLogger(name)
     if any(f"{name}.".startswith(f"{known}.") for known in logger_initialized):
@@ -31,7 +32,7 @@ def get_logger(
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     if is_main and log_file is not None:
         mkdir_or_exist(os.path.dirname(os.path.abspath(log_file)))
-        handlers.append(logging.FileHandler(log_file, file_mode, encoding="utf-8"))
+        handlers.append(_file_handler(log_file, file_mode))
     logger.setLevel(log_level if is_main else logging.ERROR)
     for handler in handlers:
         handler.setFormatter(_FORMATTER)
@@ -54,6 +55,15 @@ def print_log(msg: object, logger: logging.Logger | str | None = None, level: in
         raise TypeError(f"logger must be a Logger, a name, 'silent' or None, got {type(logger).__name__}")
     elif logger != "silent":
         (get_logger(logger) if isinstance(logger, str) else logger).log(level, msg)
+
+
+def _file_handler(path: StrPath, mode: str) -> logging.FileHandler:
+    if mode != "w":
+        return logging.FileHandler(path, mode, encoding="utf-8")
+    file = open_unshared(path)
+    handler = logging.FileHandler(file.name, mode, encoding="utf-8", delay=True)
+    handler.setStream(file)  # type: ignore[arg-type]
+    return handler
 
 
 def _rank() -> int:

@@ -259,3 +259,24 @@ def test_kill_leaves_the_old_file(path):
     torch.save("old", path)
     assert subprocess.run([sys.executable, "-c", KILLED, path]).returncode == -signal.SIGKILL
     assert torch.load(path) == "old"
+
+
+@pytest.mark.parametrize("keep_vars", [False, True])
+def test_lazy_tensors_can_be_assigned(tmp_path, keep_vars):
+    def build():
+        model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))
+        model[0].bias.requires_grad_(False)
+        return model
+
+    source = build()
+    torch.save(source.state_dict(keep_vars=keep_vars), tmp_path / "a.pth")
+    with torch.device("meta"):
+        target = build()
+    with lazy_load(tmp_path / "a.pth") as state:
+        target.load_state_dict(state, assign=True)
+        assert type(state["0.weight"].detach()) is torch.Tensor
+    ours, theirs = (model.state_dict(keep_vars=True) for model in (target, source))
+    torch.testing.assert_close(ours, theirs)
+    assert [(type(x), x.requires_grad) for x in ours.values()] == [
+        (type(x), x.requires_grad) for x in theirs.values()
+    ]

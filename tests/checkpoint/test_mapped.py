@@ -1,6 +1,7 @@
 """`load_checkpoint` on files that count as large."""
 
 import io
+import os
 import pickle
 import re
 import sys
@@ -103,3 +104,17 @@ def test_full_disk_means_reading_into_memory(tmp_path):
     with patch("shutil.disk_usage", return_value=Mock(free=0)), pytest.warns(UserWarning, match="TMPDIR"):
         load_checkpoint(target, tmp_path / "a.pth")
     assert_close(target.state_dict(), source.state_dict())
+
+
+@on_linux
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+@pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
+def test_a_forked_childs_write_is_its_own(tmp_path, suffix):
+    source = net()
+    save_checkpoint(source, tmp_path / f"a{suffix}")
+    weight = load_checkpoint(net(), tmp_path / f"a{suffix}")["state_dict"]["0.weight"]
+    if (child := os.fork()) == 0:
+        weight.numpy().fill(7)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    assert_close(weight, source[0].weight)

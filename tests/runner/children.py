@@ -9,6 +9,7 @@ import torch
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["mmfoundation.runner", "torch._dynamo", "torch.testing"])
 PATIENCE = 300  # seconds; only a hung child takes them
+_HELD = []
 
 
 def start(function, *args, env=(), **kwargs):
@@ -28,8 +29,11 @@ def exit_codes(*children):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that stays reserved. Once closed, it could go to any connection of a test that runs beside."""
+    _HELD.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # so that the job can still listen on it
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def start_slurm_job(function, *args, tasks=2, per_rank=(), **kwargs):

@@ -10,6 +10,7 @@ import torch.distributed as dist
 import toy_job
 from toy_job import Signal, assert_same_bits, train_as_rank
 
+import mmfoundation.engine.collect
 from mmfoundation.engine import collect_results_cpu, collect_results_gpu
 from mmfoundation.runner import allreduce_grads, allreduce_params, init_dist, master_only
 
@@ -55,7 +56,7 @@ def test_resume_is_exact_on_every_rank(tmp_path, unbroken):
 def test_sigterm_to_one_rank_saves_and_stops_all(tmp_path, unbroken):
     job = children.start_slurm_job(train_as_rank, "slurm", tmp_path, per_rank={1: dict(hooks=[Signal(2)])})
     assert children.exit_codes(*job) == [128 + signal.SIGTERM] * 2
-    job = children.start_slurm_job(train_as_rank, "slurm", tmp_path, tmp_path / "iter_3.pth")
+    job = children.start_slurm_job(train_as_rank, "slurm", tmp_path, tmp_path / "latest.pth")
     assert children.exit_codes(*job) == [0, 0]
     assert_same_bits(outcome(tmp_path), outcome(unbroken))
 
@@ -90,6 +91,7 @@ def check_collectives():
     allreduce_grads([unused, used])
     assert (used.grad.item(), unused.grad) == (3, None)
     assert master_only(lambda: "ran")() == ("ran" if rank == 0 else None)
+    mmfoundation.engine.collect._BYTES_AT_ONCE = 20  # so that the parts come in pieces
     for collect in (collect_results_cpu, collect_results_gpu):
         for size in (1, 7):  # The shares are uneven, and some are empty.
             assert collect(list(range(size))[rank::3], size) == (list(range(size)) if rank == 0 else None)

@@ -2,13 +2,14 @@
 
 import itertools
 import multiprocessing
+import random
 import signal
 from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 from toy_job import QUIET, Net, Noisy, Signal, assert_same_bits, make_loader, make_runner, train
 
 from mmfoundation.checkpoint import save_checkpoint
@@ -157,18 +158,43 @@ def test_sigterm_does_not_wait_for_an_evaluation(tmp_path):
 
 
 @pytest.mark.parametrize("error", [RuntimeError, ConnectionResetError, EOFError])
-def test_sigterm_saves_however_it_breaks_the_loader(tmp_path, error):
-    batches = itertools.count()
+@pytest.mark.parametrize("batch", [2, 4], ids=["within a pass", "as one begins"])
+def test_sigterm_saves_however_it_breaks_the_loader(tmp_path, monkeypatch, error, batch):
+    samples = itertools.count()
 
-    def collate(samples):
-        if next(batches) == 2:
+    def load(data, index, sound=Noisy.__getitem__):
+        if next(samples) == 2 * batch:
             signal.raise_signal(signal.SIGTERM)
             raise error
-        return default_collate(samples)
+        return sound(data, index)
 
+    monkeypatch.setattr(Noisy, "__getitem__", load)
     with pytest.raises(SystemExit):
-        train(tmp_path, ITERS, loader=dict(collate_fn=collate))
-    assert_same_bits(train(tmp_path, ITERS, tmp_path / "iter_2.pth"), train(tmp_path, ITERS))
+        train(tmp_path, ITERS)
+    assert_same_bits(train(tmp_path, ITERS, tmp_path / f"iter_{batch}.pth"), train(tmp_path, ITERS))
+
+
+class SavingBeforeSteps(Hook):
+    def before_train_iter(self, runner):
+        with runner.paused():
+            runner.save_checkpoint(runner.work_dir, filename_tmpl=f"iter_{runner.iter}.pth")
+
+
+@pytest.mark.parametrize("length", [EPOCHS, ITERS], ids=["epochs", "iters"])
+def test_from_between_a_fetch_and_its_step(tmp_path, length):
+    check_checkpoints(tmp_path, length, [make_loader], hooks=lambda: [SavingBeforeSteps()], save_last=False)
+
+
+def test_attributes_that_a_module_lists(tmp_path, monkeypatch):
+    def drift(runner):
+        runner.model.size = getattr(runner.model, "size", (1, 1))[0] + random.randrange(9), 1
+        runner.model.layers[0].bias.data += runner.model.size[0]
+
+    def hooks():
+        return [dict(type="ClosureHook", fn_name="after_train_iter", fn=drift, priority=45)]
+
+    monkeypatch.setattr(Net, "resumable_attributes", ["size"], raising=False)
+    check_checkpoints(tmp_path, ITERS, [make_loader], hooks=hooks, interval=3)
 
 
 def test_the_programs_own_handler_is_called_after_saving(tmp_path):

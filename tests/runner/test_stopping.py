@@ -1,9 +1,11 @@
 """SIGTERM ends a run even when that is stuck, and the checkpoint that it leaves is a full one."""
 
 import collections
+import contextlib
 import os
 import signal
 import time
+from unittest.mock import patch
 
 import children
 import fsspec
@@ -13,7 +15,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 from toy_job import Noisy, Signal, assert_same_bits, make_loader, make_runner, train
 
-from mmfoundation.runner import ClosureHook, Hook, init_dist
+from mmfoundation.runner import ClosureHook, Hook, _random_state, init_dist
 
 STOPPED = 128 + signal.SIGTERM
 
@@ -111,3 +113,68 @@ def test_state_that_will_not_load_is_reported_as_it_is_saved(tmp_path):
 
     with pytest.warns(UserWarning, match=r"training_state of .*epoch_1\.pth .*collections\.deque"):
         train(tmp_path, dict(max_epochs=1), hooks=[Remembering()], interval=1)
+
+
+def count_in_steps(folder):
+    init_dist("slurm")
+    runner = make_runner(folder, dict(max_iters=4), optimizer_config=dict(grad_clip=dict(max_norm=1)))
+    costly = [(torch, "get_rng_state"), (torch.Tensor, "__float__"), (torch.Tensor, "__bool__")]
+    costly += [(dist, name) for name in ("all_reduce", "barrier", "broadcast_object_list", "gather_object")]
+    with contextlib.ExitStack() as patches:
+
+        def forbid(runner):
+            if runner.iter == 1:
+                for owner, name in costly:
+                    patches.enter_context(patch.object(owner, name, side_effect=AssertionError(name)))
+            if runner.iter == 3:
+                patches.close()
+
+        runner.register_hook(ClosureHook("after_train_iter", forbid), "HIGHEST")
+        runner.run([make_loader()], [("train", 1)])
+
+
+def test_a_step_has_no_vote_no_snapshot_and_no_wait_for_the_device(tmp_path):
+    assert children.exit_codes(*children.start_slurm_job(count_in_steps, tmp_path)) == [0, 0]
+
+
+class Fatal(Noisy):
+    """On rank 1, a scheduler's SIGTERM reaches the rank and its worker while the rank waits for a batch."""
+
+    def __init__(self, marker):
+        super().__init__()
+        self.marker = marker
+
+    def __getitem__(self, index):
+        if self.marker and self.loads == 4 and not self.marker.exists():
+            while not self.marker.with_name("waiting").exists():
+                time.sleep(0.01)
+            time.sleep(0.2)
+            self.marker.touch()
+            os.kill(os.getppid(), signal.SIGTERM)
+            time.sleep(0.2)
+            raise EOFError
+        return super().__getitem__(index)
+
+
+def lose_a_worker(folder, is_fatal):
+    init_dist("slurm")
+    hook = ClosureHook("after_train_iter", lambda runner: runner.iter == 1 and (folder / "waiting").touch())
+    runner = make_runner(folder, dict(max_epochs=1), hooks=[hook], interval=1, by_epoch=False)
+    data = Fatal(folder / "sent" if is_fatal and runner.rank == 1 else None)
+    runner.run([DataLoader(data, 2, num_workers=1, multiprocessing_context="fork")], [("train", 1)])
+
+
+def test_a_rank_whose_workers_die_still_joins_the_step_that_the_others_began(tmp_path):
+    stopped, unbroken = tmp_path / "stopped", tmp_path / "unbroken"
+    assert children.exit_codes(*children.start_slurm_job(lose_a_worker, stopped, True)) == [STOPPED] * 2
+    assert children.exit_codes(*children.start_slurm_job(lose_a_worker, unbroken, False)) == [0, 0]
+    last = (stopped / "latest.pth").resolve()
+    assert_same_bits(torch.load(last)["state_dict"], torch.load(unbroken / last.name)["state_dict"])
+
+
+def test_the_random_state_is_that_of_the_models_gpu(monkeypatch):
+    gpus = {0: torch.tensor([10]), 1: torch.tensor([11])}
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: gpus[device.index])
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: gpus.update({device.index: state}))
+    _random_state.set_state(_random_state.get_state(torch.device("cuda", 1)), torch.device("cuda", 0))
+    assert gpus == {0: 11, 1: 11}

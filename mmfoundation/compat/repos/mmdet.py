@@ -10,7 +10,13 @@ from mmfoundation.compat.repos._devices import DEFAULT_DEVICE, cpu_processes
 from mmfoundation.compat.repos._record import Own, Repo
 from mmfoundation.compat.repos._reppoints import FLAGS_BESIDE_POINTS
 
-__all__ = ["RECORDS", "also_outside_the_image", "also_without_samples", "without_padding"]
+__all__ = [
+    "RECORDS",
+    "also_outside_the_image",
+    "also_without_samples",
+    "resuming_its_size",
+    "without_padding",
+]
 
 _TRANSFORMERS_5 = "it was written for transformers 4"
 _BERT = "mmfoundation.compat.runtime.bert"
@@ -41,6 +47,11 @@ def also_without_samples(run: Callable[..., Any]) -> Callable[..., Any]:
     return _forward
 
 
+def resuming_its_size(detector: Any) -> Any:
+    detector.resumable_attributes = "_input_size", "_progress_in_iter"
+    return detector
+
+
 def without_padding(detect: Callable[..., Any]) -> Callable[..., Any]:
     """An exported graph fills its output up with rows that score zero. PyTorch's results have none."""
 
@@ -69,6 +80,11 @@ _MASKS = Own(
 _FIRST = (
     _MASKS,
     Own("models/dense_heads/reppoints_head.py", FLAGS_BESIDE_POINTS, versions=">=2.19"),
+    Own(
+        "models/detectors/yolox.py",
+        wrap("a resumed run forgets the size that it was training at", "YOLOX", resuming_its_size),
+        versions=">=2.19",
+    ),
     Own("utils/util_distribution.py", cpu_processes("build_ddp"), versions=">=2.24"),
     Own("apis/train.py", DEFAULT_DEVICE, versions=">=2.24"),
     Own(

@@ -44,6 +44,7 @@ from mmfoundation.runner.hooks.optimizer import (
     OptimizerHook,
 )
 from mmfoundation.runner.hooks.profiler import ProfilerHook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.runner.hooks.rf_search import RFSearchHook
 
 __all__ = [
@@ -81,6 +82,7 @@ __all__ = [
     "PolyLrUpdaterHook",
     "ProfilerHook",
     "RFSearchHook",
+    "RunnerLike",
     "StepLrUpdaterHook",
     "StepMomentumUpdaterHook",
     "SyncBuffersHook",

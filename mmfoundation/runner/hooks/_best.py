@@ -1,18 +1,14 @@
 """What a resumed run knows of the best score so far. It lies in `hook_msgs`, as in mmcv."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.checkpoint import lazy_load
 from mmfoundation.runner.hooks._output import messages_of
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = ["file_name", "recall"]
 
@@ -21,7 +17,7 @@ def file_name(metric: str, when: str) -> str:
     return f"best_{metric}_{when}.pth".replace("/", "_")
 
 
-def recall(runner: BaseRunner, metric: str, is_better: Callable[[Any, Any], bool], folder: str) -> None:
+def recall(runner: RunnerLike, metric: str, is_better: Callable[[Any, Any], bool], folder: str) -> None:
     """Forget a best score of another metric, and learn of those that came after the resumed checkpoint."""
     messages = messages_of(runner)
     pattern = re.compile(re.escape(file_name(metric, "WHEN")).replace("WHEN", r"(?:epoch|iter)_\d+"))
@@ -36,14 +32,14 @@ def recall(runner: BaseRunner, metric: str, is_better: Callable[[Any, Any], bool
             messages.update(best_score=score, best_ckpt=path)
 
 
-def _later_bests(runner: BaseRunner, pattern: re.Pattern[str], folder: str) -> Iterator[tuple[str, float]]:
+def _later_bests(runner: RunnerLike, pattern: re.Pattern[str], folder: str) -> Iterator[tuple[str, float]]:
     """A step is saved before it is evaluated, so only the best file itself can tell of that evaluation.
 
     In this run's own folder, those of later steps count too: nothing worse may take their place.
     """
-    if runner._resumed_from is None:
+    if runner._files.origin is None:
         return
-    origin, iteration = runner._resumed_from
+    origin, iteration = runner._files.origin
     for place in dict.fromkeys([folder, os.path.dirname(os.path.abspath(origin))]):
         for name in filter(pattern.fullmatch, os.listdir(place) if os.path.isdir(place) else ()):
             path = os.path.join(place, name)

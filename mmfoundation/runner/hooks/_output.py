@@ -1,23 +1,17 @@
 """Where a hook's checkpoints go."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.fileio import FileClient
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import StrPath
 
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
-
-__all__ = ["messages_of", "resolve_out_dir", "saving_through"]
+__all__ = ["messages_of", "resolve_out_dir"]
 
 
 def resolve_out_dir(
-    runner: BaseRunner, out_dir: StrPath | None, file_client_args: dict[str, Any] | None
+    runner: RunnerLike, out_dir: StrPath | None, file_client_args: dict[str, Any] | None
 ) -> tuple[FileClient, str]:
     """The storage, and the folder on it: `work_dir`, or one of the same name inside `out_dir`."""
     folder = os.fspath(out_dir) if out_dir else runner.work_dir
@@ -31,17 +25,7 @@ def resolve_out_dir(
     return client, folder
 
 
-@contextmanager
-def saving_through(runner: BaseRunner, file_client_args: dict[str, Any] | None) -> Iterator[None]:
-    """The storage cannot be an argument of `save_checkpoint`, which forks override with mmcv's signature."""
-    runner._file_client_args = file_client_args
-    try:
-        yield
-    finally:
-        runner._file_client_args = None
-
-
-def messages_of(runner: BaseRunner) -> dict[str, Any]:
+def messages_of(runner: RunnerLike) -> dict[str, Any]:
     """What hooks tell each other, and later runs, through the checkpoints' meta."""
     if runner.meta is None:
         runner.meta = {}

@@ -1,17 +1,13 @@
 """Save checkpoints as the training goes on."""
 
-from __future__ import annotations
-
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.runner.dist_utils import allreduce_params, master_only
-from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir, saving_through
+from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import StrPath
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["CheckpointHook"]
 
@@ -58,53 +54,53 @@ class CheckpointHook(Hook):
         self.file_client_args = file_client_args
         self.args = kwargs
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         self.file_client, self.out_dir = resolve_out_dir(runner, self.out_dir, self.file_client_args)
         runner.logger.info(f"Checkpoints go to {self.out_dir}")
         self._resumed_at = runner.iter
 
-    def after_train_epoch(self, runner: BaseRunner) -> None:
+    def after_train_epoch(self, runner: RunnerLike) -> None:
         is_due = self.every_n_epochs(runner, self.interval) or (self.save_last and self.is_last_epoch(runner))
         if self.by_epoch and is_due:
             self._save_together(runner)
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         is_due = self.every_n_iters(runner, self.interval) or (self.save_last and self.is_last_iter(runner))
         if not self.by_epoch and is_due:
             self._save_together(runner)
 
-    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+    def state_dict(self, runner: RunnerLike) -> dict[str, Any]:
         kept = self._older_files(runner) if self.max_keep_ckpts > 0 and runner.rank == 0 else ()
         return {"kept": kept} if kept else {}
 
-    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+    def load_state_dict(self, runner: RunnerLike, state: dict[str, Any]) -> None:
         self._kept = tuple(state["kept"])
 
-    def _save_together(self, runner: BaseRunner) -> None:
+    def _save_together(self, runner: RunnerLike) -> None:
         if self.sync_buffer:
             allreduce_params(runner.model.buffers())
         with runner.paused():
             self._save_checkpoint(runner)
 
     @master_only
-    def _save_checkpoint(self, runner: BaseRunner) -> None:
+    def _save_checkpoint(self, runner: RunnerLike) -> None:
         self._save_as(runner, self._template().format(self._count(runner)), self.save_optimizer)
 
-    def _save_as(self, runner: BaseRunner, filename: str, save_optimizer: bool) -> None:
+    def _save_as(self, runner: RunnerLike, filename: str, save_optimizer: bool) -> None:
         runner.logger.info(f"Saving {filename}")
         arguments = {**self.args, "filename_tmpl": filename}
-        with saving_through(runner, self.file_client_args):
+        with runner._files.saving(self._path(filename), self.file_client_args):
             runner.save_checkpoint(self.out_dir, save_optimizer=save_optimizer, **arguments)
         messages_of(runner)["last_ckpt"] = self._path(filename)
         if self.max_keep_ckpts > 0:
             names = [*self._older_files(runner), filename]
             newest_first = [name for name in dict.fromkeys(reversed(names)) if self._exists(name)]
             for name in newest_first[self.max_keep_ckpts :]:
-                self.file_client.remove(self._path(name))
+                runner._files.remove(self._path(name), self.file_client)
             self._kept = tuple(reversed(newest_first[: self.max_keep_ckpts]))
             self._resumed_at = 0
 
-    def _older_files(self, runner: BaseRunner) -> list[str]:
+    def _older_files(self, runner: RunnerLike) -> list[str]:
         """A checkpoint does not list itself, and mmcv's list nothing. Those names follow from the counts."""
         if not self._resumed_at:
             return list(self._kept)
@@ -115,7 +111,7 @@ class CheckpointHook(Hook):
     def _template(self) -> str:
         return self.args.get("filename_tmpl", "epoch_{}.pth" if self.by_epoch else "iter_{}.pth")
 
-    def _count(self, runner: BaseRunner) -> int:
+    def _count(self, runner: RunnerLike) -> int:
         return 1 + (runner.epoch if self.by_epoch else runner.iter)
 
     def _path(self, filename: str) -> str:

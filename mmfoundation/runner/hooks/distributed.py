@@ -1,14 +1,10 @@
 """Hooks that keep the ranks of a run in step."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.runner.dist_utils import allreduce_params
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = ["DistSamplerSeedHook", "SyncBuffersHook"]
 
@@ -17,7 +13,7 @@ __all__ = ["DistSamplerSeedHook", "SyncBuffersHook"]
 class DistSamplerSeedHook(Hook):
     """Tells a distributed sampler the epoch, without which it shuffles every epoch alike."""
 
-    def before_epoch(self, runner: BaseRunner) -> None:
+    def before_epoch(self, runner: RunnerLike) -> None:
         batch_sampler = getattr(runner.data_loader, "batch_sampler", None)
         samplers: list[Any] = [
             getattr(owner, "sampler", None) for owner in (runner.data_loader, batch_sampler)
@@ -35,6 +31,6 @@ class SyncBuffersHook(Hook):
     def __init__(self, distributed: bool = True) -> None:
         self.distributed = distributed
 
-    def after_epoch(self, runner: BaseRunner) -> None:
+    def after_epoch(self, runner: RunnerLike) -> None:
         if self.distributed:
             allreduce_params(runner.model.buffers())

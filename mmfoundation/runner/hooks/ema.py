@@ -1,17 +1,13 @@
 """An exponential moving average of the model's parameters."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from mmfoundation.checkpoint.state_dict import unwrap
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import StrPath
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["EMAHook"]
 
@@ -49,7 +45,7 @@ class EMAHook(Hook):
         self._seen_iters = 0
         self._shows_averages = False  # In a run that counts iterations.
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         model = unwrap(runner.model)
         self._pairs = []
         for name, parameter in list(model.named_parameters()):
@@ -60,35 +56,35 @@ class EMAHook(Hook):
             runner.resume(self.checkpoint)
         self._seen_iters = runner.iter
 
-    def before_train_epoch(self, runner: BaseRunner) -> None:
+    def before_train_epoch(self, runner: RunnerLike) -> None:
         if self._open_epoch is None:  # Otherwise, an epoch is being resumed.
             self._swap()
         self._open_epoch = runner.epoch
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         self._update(runner.iter)
 
-    def after_train_epoch(self, runner: BaseRunner) -> None:
+    def after_train_epoch(self, runner: RunnerLike) -> None:
         self._swap()
         self._open_epoch = None
 
-    def before_train_iter(self, runner: BaseRunner) -> None:
+    def before_train_iter(self, runner: RunnerLike) -> None:
         self._show_averages(runner, False)
 
-    def before_val_iter(self, runner: BaseRunner) -> None:
+    def before_val_iter(self, runner: RunnerLike) -> None:
         self._show_averages(runner, True)
 
-    def before_pause(self, runner: BaseRunner) -> None:
+    def before_pause(self, runner: RunnerLike) -> None:
         self._show_averages(runner, True)
 
-    def after_pause(self, runner: BaseRunner) -> None:
+    def after_pause(self, runner: RunnerLike) -> None:
         self._show_averages(runner, runner.mode == "val")
 
-    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+    def state_dict(self, runner: RunnerLike) -> dict[str, Any]:
         state = {"open_epoch": self._open_epoch, "seen_iters": self._seen_iters}
         return state | {"shows_averages": self._shows_averages}
 
-    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+    def load_state_dict(self, runner: RunnerLike, state: dict[str, Any]) -> None:
         self._shows_averages = state.get("shows_averages", False)
         self._show_averages(runner, False)
         self._open_epoch = state["open_epoch"]
@@ -98,7 +94,7 @@ class EMAHook(Hook):
         if self._open_epoch == runner.epoch - 1:
             self.after_train_epoch(runner)
 
-    def _show_averages(self, runner: BaseRunner, wanted: bool) -> None:
+    def _show_averages(self, runner: RunnerLike, wanted: bool) -> None:
         if runner.max_epochs is None and wanted != self._shows_averages:
             self._swap()
             self._shows_averages = wanted

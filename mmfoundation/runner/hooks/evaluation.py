@@ -1,13 +1,11 @@
 """Score the model on held-out data as the training goes on, and keep its best checkpoint."""
 
-from __future__ import annotations
-
 import math
 import operator
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch.distributed as dist
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -15,13 +13,11 @@ from torch.utils.data import DataLoader
 
 from mmfoundation.engine import multi_gpu_test, single_gpu_test
 from mmfoundation.runner.hooks import _best
-from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir, saving_through
+from mmfoundation.runner.hooks._output import messages_of, resolve_out_dir
 from mmfoundation.runner.hooks.hook import Hook
 from mmfoundation.runner.hooks.logger.base import loggers_of
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import StrPath
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["DistEvalHook", "EvalHook"]
 
@@ -97,27 +93,27 @@ class EvalHook(Hook):
         if save_best:
             self._init_rule(rule, save_best)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         if self.save_best or self.out_dir or runner.work_dir:  # Subclasses save files of their own there.
             self.file_client, self.out_dir = resolve_out_dir(runner, self.out_dir, self.file_client_args)
         if self.save_best:
             self.best_ckpt_path = messages_of(runner).get("best_ckpt")
 
-    def before_train_epoch(self, runner: BaseRunner) -> None:
+    def before_train_epoch(self, runner: RunnerLike) -> None:
         if self.by_epoch and self._begins_past_start(runner.epoch):
             self.after_train_epoch(runner)
             _log_scores(runner)
 
-    def before_train_iter(self, runner: BaseRunner) -> None:
+    def before_train_iter(self, runner: RunnerLike) -> None:
         if not self.by_epoch and self._begins_past_start(runner.iter):
             self.after_train_iter(runner)
             _log_scores(runner)
 
-    def after_train_epoch(self, runner: BaseRunner) -> None:
+    def after_train_epoch(self, runner: RunnerLike) -> None:
         if self.by_epoch and self._should_evaluate(runner):
             self._pause_and_evaluate(runner)
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         if self.by_epoch or not self._should_evaluate(runner):
             return
         if runner.log_buffer.val_history.keys() - {"data_time"}:  # They would be logged as the evaluation's.
@@ -126,7 +122,7 @@ class EvalHook(Hook):
         runner.log_buffer.clear()
         self._pause_and_evaluate(runner)
 
-    def evaluate(self, runner: BaseRunner, results: Any) -> Any:
+    def evaluate(self, runner: RunnerLike, results: Any) -> Any:
         """Hand the metrics of `results` to the loggers, and return the one that `save_best` names."""
         metrics = self.dataloader.dataset.evaluate(results, logger=runner.logger, **self.eval_kwargs)
         runner.log_buffer.output.update(metrics)
@@ -167,26 +163,26 @@ class EvalHook(Hook):
         is_first, self.initial_flag = self.initial_flag, False
         return is_first and self.start is not None and finished >= self.start
 
-    def _should_evaluate(self, runner: BaseRunner) -> bool:
+    def _should_evaluate(self, runner: RunnerLike) -> bool:
         since_start = 1 + (runner.epoch if self.by_epoch else runner.iter) - (self.start or 0)
         return since_start >= 0 and since_start % self.interval == 0
 
-    def _pause_and_evaluate(self, runner: BaseRunner) -> None:
+    def _pause_and_evaluate(self, runner: RunnerLike) -> None:
         modes = {module: module.training for module in runner.model.modules()}
         with runner.paused(all_ranks=self._on_all_ranks, interruptible=True):
             self._do_evaluate(runner)
         for module, training in modes.items():  # An epoch runner sets them only as an epoch begins.
             module.training = training
 
-    def _do_evaluate(self, runner: BaseRunner) -> None:
+    def _do_evaluate(self, runner: RunnerLike) -> None:
         self._score(runner, self.test_fn(runner.model, self.dataloader))
 
-    def _score(self, runner: BaseRunner, results: Any) -> None:
+    def _score(self, runner: RunnerLike, results: Any) -> None:
         runner.log_buffer.output["eval_iter_num"] = len(self.dataloader)  # how loggers know an evaluation
         if (score := self.evaluate(runner, results)) is not None:
             self._save_ckpt(runner, score)
 
-    def _save_ckpt(self, runner: BaseRunner, key_score: Any) -> None:
+    def _save_ckpt(self, runner: RunnerLike, key_score: Any) -> None:
         if key_score is None:  # Subclasses pass on whatever `evaluate` returned.
             return
         messages = messages_of(runner)
@@ -204,14 +200,14 @@ class EvalHook(Hook):
         )
         messages.update(best_score=float(key_score), best_ckpt=self.best_ckpt_path)
         template = filename.replace("{", "{{").replace("}", "}}")
-        with saving_through(runner, self.file_client_args):
+        with runner._files.saving(self.best_ckpt_path, self.file_client_args):
             runner.save_checkpoint(self.out_dir, filename_tmpl=template, create_symlink=False)
         runner.logger.info(f"The best {self.key_indicator} so far is {key_score:.4f}; saved {filename}")
         # After a resume into another folder, the earlier best belongs to the earlier run.
         if previous and previous != self.best_ckpt_path:
             own = self.file_client.join_path(self.out_dir, os.path.basename(previous))
             if previous == own and self.file_client.isfile(previous):
-                self.file_client.remove(previous)
+                runner._files.remove(previous, self.file_client)
 
 
 class DistEvalHook(EvalHook):
@@ -221,7 +217,7 @@ class DistEvalHook(EvalHook):
         test_fn: Also takes `tmpdir` and `gpu_collect`; by default `engine.multi_gpu_test`.
         broadcast_bn_buffer: First give every rank the batch-norm statistics of rank 0.
         tmpdir: A folder that all ranks share, for a `test_fn` that needs one.
-        gpu_collect: Collect the results through the GPUs.
+        gpu_collect: For a `test_fn` that has two ways of collecting the results.
     """
 
     _on_all_ranks = True
@@ -250,7 +246,7 @@ class DistEvalHook(EvalHook):
         self.tmpdir = tmpdir
         self.gpu_collect = gpu_collect
 
-    def _do_evaluate(self, runner: BaseRunner) -> None:
+    def _do_evaluate(self, runner: RunnerLike) -> None:
         if self.broadcast_bn_buffer and runner.world_size > 1:
             for norm in runner.model.modules():
                 if isinstance(norm, _BatchNorm) and norm.track_running_stats:
@@ -262,7 +258,7 @@ class DistEvalHook(EvalHook):
             self._score(runner, results)
 
 
-def _log_scores(runner: BaseRunner) -> None:
+def _log_scores(runner: RunnerLike) -> None:
     """Now, since the loggers clear them as the epoch begins."""
     for logger in loggers_of(runner):
         logger.after_train_epoch(runner)

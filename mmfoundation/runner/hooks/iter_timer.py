@@ -1,14 +1,9 @@
 """Time each iteration."""
 
-from __future__ import annotations
-
 import time
-from typing import TYPE_CHECKING
 
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = ["IterTimerHook"]
 
@@ -20,13 +15,13 @@ class IterTimerHook(Hook):
     In training it adds `throughput`: samples a second over all ranks, from the step's `num_samples`.
     """
 
-    def before_epoch(self, runner: BaseRunner) -> None:
+    def before_epoch(self, runner: RunnerLike) -> None:
         self.t = time.perf_counter()
 
-    def before_iter(self, runner: BaseRunner) -> None:
+    def before_iter(self, runner: RunnerLike) -> None:
         runner.log_buffer.update({"data_time": time.perf_counter() - self.t})
 
-    def after_iter(self, runner: BaseRunner) -> None:
+    def after_iter(self, runner: RunnerLike) -> None:
         began, self.t = self.t, time.perf_counter()
         seconds = self.t - began
         runner.log_buffer.update({"time": seconds})

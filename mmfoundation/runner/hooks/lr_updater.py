@@ -1,14 +1,13 @@
 """Learning-rate schedules. The `policy` of an `lr_config` is a class's name without `LrUpdaterHook`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.runner.hooks import curves
 from mmfoundation.runner.hooks.curves import annealing_cos, annealing_linear, get_position_from_periods
 from mmfoundation.runner.hooks.hook import HOOKS
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.runner.hooks.schedule import (
     PerGroup,
     ScheduleHook,
@@ -18,9 +17,6 @@ from mmfoundation.runner.hooks.schedule import (
     spread,
     zip_groups,
 )
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = [
     "CosineAnnealingLrUpdaterHook",
@@ -69,11 +65,11 @@ class LrUpdaterHook(ScheduleHook):
         self.base_lr: PerGroup = []
         self.regular_lr: PerGroup = []
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         """The rate now, before any warm-up, of a group whose rate in the config is `base_lr`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr")
 
-    def get_regular_lr(self, runner: BaseRunner) -> PerGroup:
+    def get_regular_lr(self, runner: RunnerLike) -> PerGroup:
         """`get_lr` of every group."""
         return map_groups(lambda base: self.get_lr(runner, base), self.base_lr)
 
@@ -82,31 +78,31 @@ class LrUpdaterHook(ScheduleHook):
         factor = self._warmup_factor(cur_iters)
         return map_groups(lambda lr: lr * factor, self.regular_lr)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         # A resumed optimizer brings its initial_lr, while its lr has moved on.
         groups = param_groups(runner)
         self.base_lr = map_groups(lambda group: group.setdefault("initial_lr", group["lr"]), groups)
 
-    def before_train_epoch(self, runner: BaseRunner) -> None:
+    def before_train_epoch(self, runner: RunnerLike) -> None:
         self._count_warmup(runner)
         super().before_train_epoch(runner)
 
-    def before_train_iter(self, runner: BaseRunner) -> None:
+    def before_train_iter(self, runner: RunnerLike) -> None:
         self._count_warmup(runner)  # A runner that counts iterations announces no epochs.
         super().before_train_iter(runner)
 
-    def _count_warmup(self, runner: BaseRunner) -> None:
+    def _count_warmup(self, runner: RunnerLike) -> None:
         if self.warmup_iters is None:
             self.warmup_iters = self.warmup_epochs * len(runner.data_loader)
 
-    def _advance(self, runner: BaseRunner) -> None:
+    def _advance(self, runner: RunnerLike) -> None:
         self.regular_lr = self.get_regular_lr(runner)
 
-    def _apply(self, runner: BaseRunner, warming: bool) -> None:
+    def _apply(self, runner: RunnerLike, warming: bool) -> None:
         self._set_lr(runner, self.get_warmup_lr(runner.iter) if warming else self.regular_lr)
 
-    def _set_lr(self, runner: BaseRunner, lr_groups: PerGroup) -> None:
+    def _set_lr(self, runner: RunnerLike, lr_groups: PerGroup) -> None:
         for group, lr in zip_groups(runner, lr_groups):
             group["lr"] = lr
 
@@ -115,7 +111,7 @@ class LrUpdaterHook(ScheduleHook):
 class FixedLrUpdaterHook(LrUpdaterHook):
     """A constant rate after the warm-up."""
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return base_lr
 
 
@@ -129,7 +125,7 @@ class StepLrUpdaterHook(LrUpdaterHook):
         super().__init__(**kwargs)
         self.step, self.gamma, self.min_lr = curves.check_steps(step), gamma, min_lr
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return curves.step_decay(base_lr, self._now(runner), self.step, self.gamma, self.min_lr)
 
 
@@ -141,7 +137,7 @@ class ExpLrUpdaterHook(LrUpdaterHook):
         super().__init__(**kwargs)
         self.gamma = gamma
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return base_lr * self.gamma ** self._now(runner)
 
 
@@ -153,7 +149,7 @@ class InvLrUpdaterHook(LrUpdaterHook):
         super().__init__(**kwargs)
         self.gamma, self.power = gamma, power
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return base_lr * (1 + self.gamma * self._now(runner)) ** -self.power
 
 
@@ -165,7 +161,7 @@ class PolyLrUpdaterHook(LrUpdaterHook):
         super().__init__(**kwargs)
         self.power, self.min_lr = power, min_lr
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return self.min_lr + (base_lr - self.min_lr) * (1 - self._fraction(runner)) ** self.power
 
 
@@ -183,7 +179,7 @@ class _AnnealingLrUpdaterHook(LrUpdaterHook):
 class LinearAnnealingLrUpdaterHook(_AnnealingLrUpdaterHook):
     """A line down to `min_lr`, or to `min_lr_ratio` of the rate."""
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return annealing_linear(base_lr, self._floor(base_lr), self._fraction(runner))
 
 
@@ -191,7 +187,7 @@ class LinearAnnealingLrUpdaterHook(_AnnealingLrUpdaterHook):
 class CosineAnnealingLrUpdaterHook(_AnnealingLrUpdaterHook):
     """Half a cosine down to `min_lr`, or to `min_lr_ratio` of the rate."""
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return annealing_cos(base_lr, self._floor(base_lr), self._fraction(runner))
 
 
@@ -209,7 +205,7 @@ class FlatCosineAnnealingLrUpdaterHook(_AnnealingLrUpdaterHook):
         super().__init__(min_lr, min_lr_ratio, **kwargs)
         self.start_percent = curves.check_fraction("start_percent", start_percent)
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         now, total = self._now(runner), self._total(runner)
         flat = round(total * self.start_percent)
         if now < flat:
@@ -235,12 +231,12 @@ class CosineRestartLrUpdaterHook(_AnnealingLrUpdaterHook):
         self.periods, self.restart_weights = periods, restart_weights
         self.cumulative_periods = list(accumulate(periods))
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         if sum(self.periods) < (total := self._total(runner) or 0):
             raise ValueError(f"the periods {self.periods} end before the run does, at {total}")
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         now = self._now(runner)
         index = get_position_from_periods(now, self.cumulative_periods)
         period, end = self.periods[index], self.cumulative_periods[index]
@@ -276,11 +272,11 @@ class CyclicLrUpdaterHook(LrUpdaterHook):
         curves.check_fraction("gamma", gamma)
         self._curve = curves.Cycles(target_ratio, cyclic_times, step_ratio_up, anneal_strategy, gamma)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         self._curve.check_length(runner.max_iters)
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         return self._curve(base_lr, runner.iter, runner.max_iters)
 
 
@@ -314,13 +310,13 @@ class OneCycleLrUpdaterHook(LrUpdaterHook):
         self.div_factor, self.final_div_factor = div_factor, final_div_factor
         self._curve = curves.OneCycle(pct_start, anneal_strategy, three_phase)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         if self.total_steps is not None and self.total_steps < runner.max_iters:
             raise ValueError(f"total_steps is {self.total_steps}, less than the run's {runner.max_iters}")
         self.base_lr = map_groups(lambda peak: peak / self.div_factor, spread(self._max_lr, runner))
         for group, lr in zip_groups(runner, self.base_lr):
             group.setdefault("initial_lr", lr)
 
-    def get_lr(self, runner: BaseRunner, base_lr: float) -> float:
+    def get_lr(self, runner: RunnerLike, base_lr: float) -> float:
         peak, last = base_lr * self.div_factor, base_lr * (1 / self.final_div_factor)
         return self._curve(base_lr, peak, last, runner.iter, self.total_steps or runner.max_iters)

@@ -1,15 +1,9 @@
 """Hand cached GPU memory back to the driver."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = ["EmptyCacheHook"]
 
@@ -23,13 +17,13 @@ class EmptyCacheHook(Hook):
     ) -> None:
         self._stages = dict(before_epoch=before_epoch, after_epoch=after_epoch, after_iter=after_iter)
 
-    def before_epoch(self, runner: BaseRunner) -> None:
+    def before_epoch(self, runner: RunnerLike) -> None:
         self._empty_at("before_epoch")
 
-    def after_epoch(self, runner: BaseRunner) -> None:
+    def after_epoch(self, runner: RunnerLike) -> None:
         self._empty_at("after_epoch")
 
-    def after_iter(self, runner: BaseRunner) -> None:
+    def after_iter(self, runner: RunnerLike) -> None:
         self._empty_at("after_iter")
 
     def _empty_at(self, stage: str) -> None:

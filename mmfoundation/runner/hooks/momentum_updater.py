@@ -1,12 +1,11 @@
 """Momentum schedules, on the curves of the learning rate. For Adam and its kin, they set the first beta."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.runner.hooks import curves
 from mmfoundation.runner.hooks.hook import HOOKS
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.runner.hooks.schedule import (
     PerGroup,
     ScheduleHook,
@@ -15,9 +14,6 @@ from mmfoundation.runner.hooks.schedule import (
     spread,
     zip_groups,
 )
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = [
     "CosineAnnealingMomentumUpdaterHook",
@@ -46,11 +42,11 @@ class MomentumUpdaterHook(ScheduleHook):
         self.base_momentum: PerGroup = []
         self.regular_momentum: PerGroup = []
 
-    def get_momentum(self, runner: BaseRunner, base_momentum: Any) -> float:
+    def get_momentum(self, runner: RunnerLike, base_momentum: Any) -> float:
         """The momentum now, before any warm-up, of a group that has `base_momentum` in the config."""
         raise NotImplementedError(f"{type(self).__name__} must define get_momentum")
 
-    def get_regular_momentum(self, runner: BaseRunner) -> PerGroup:
+    def get_regular_momentum(self, runner: RunnerLike) -> PerGroup:
         """`get_momentum` of every group."""
         return map_groups(lambda base: self.get_momentum(runner, base), self.base_momentum)
 
@@ -59,7 +55,7 @@ class MomentumUpdaterHook(ScheduleHook):
         factor = self._warmup_factor(cur_iters)
         return map_groups(lambda momentum: momentum / factor, self.regular_momentum)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         def initial(group: dict[str, Any]) -> float:
             if "momentum" not in group and "betas" not in group:
                 raise ValueError(f"{type(self).__name__} needs an optimizer that has momentum or betas")
@@ -69,15 +65,15 @@ class MomentumUpdaterHook(ScheduleHook):
         super().before_run(runner)
         self.base_momentum = map_groups(initial, param_groups(runner))
 
-    def _advance(self, runner: BaseRunner) -> None:
+    def _advance(self, runner: RunnerLike) -> None:
         self.regular_momentum = self.get_regular_momentum(runner)
 
-    def _apply(self, runner: BaseRunner, warming: bool) -> None:
+    def _apply(self, runner: RunnerLike, warming: bool) -> None:
         self._set_momentum(
             runner, self.get_warmup_momentum(runner.iter) if warming else self.regular_momentum
         )
 
-    def _set_momentum(self, runner: BaseRunner, momentum_groups: PerGroup) -> None:
+    def _set_momentum(self, runner: RunnerLike, momentum_groups: PerGroup) -> None:
         for group, momentum in zip_groups(runner, momentum_groups):
             if "momentum" in group:
                 group["momentum"] = momentum
@@ -95,7 +91,7 @@ class StepMomentumUpdaterHook(MomentumUpdaterHook):
         super().__init__(**kwargs)
         self.step, self.gamma, self.min_momentum = curves.check_steps(step), gamma, min_momentum
 
-    def get_momentum(self, runner: BaseRunner, base_momentum: float) -> float:
+    def get_momentum(self, runner: RunnerLike, base_momentum: float) -> float:
         return curves.step_decay(base_momentum, self._now(runner), self.step, self.gamma, self.min_momentum)
 
 
@@ -115,7 +111,7 @@ class _AnnealingMomentumUpdaterHook(MomentumUpdaterHook):
 class LinearAnnealingMomentumUpdaterHook(_AnnealingMomentumUpdaterHook):
     """A line to `min_momentum`, or to `min_momentum_ratio` of the momentum."""
 
-    def get_momentum(self, runner: BaseRunner, base_momentum: float) -> float:
+    def get_momentum(self, runner: RunnerLike, base_momentum: float) -> float:
         return curves.annealing_linear(base_momentum, self._floor(base_momentum), self._fraction(runner))
 
 
@@ -123,7 +119,7 @@ class LinearAnnealingMomentumUpdaterHook(_AnnealingMomentumUpdaterHook):
 class CosineAnnealingMomentumUpdaterHook(_AnnealingMomentumUpdaterHook):
     """Half a cosine to `min_momentum`, or to `min_momentum_ratio` of the momentum."""
 
-    def get_momentum(self, runner: BaseRunner, base_momentum: float) -> float:
+    def get_momentum(self, runner: RunnerLike, base_momentum: float) -> float:
         return curves.annealing_cos(base_momentum, self._floor(base_momentum), self._fraction(runner))
 
 
@@ -144,11 +140,11 @@ class CyclicMomentumUpdaterHook(MomentumUpdaterHook):
         super().__init__(self._by_iteration(by_epoch), **kwargs)
         self._curve = curves.Cycles(target_ratio, cyclic_times, step_ratio_up, anneal_strategy, gamma)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         self._curve.check_length(runner.max_iters)
 
-    def get_momentum(self, runner: BaseRunner, base_momentum: float) -> float:
+    def get_momentum(self, runner: RunnerLike, base_momentum: float) -> float:
         return self._curve(base_momentum, runner.iter, runner.max_iters)
 
 
@@ -172,15 +168,15 @@ class OneCycleMomentumUpdaterHook(MomentumUpdaterHook):
         self._bounds = {"base_momentum": base_momentum, "max_momentum": max_momentum}
         self._curve = curves.OneCycle(pct_start, anneal_strategy, three_phase)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         for key, bound in self._bounds.items():
             for group, value in zip_groups(runner, spread(bound, runner)):
                 group[key] = value
 
-    def get_regular_momentum(self, runner: BaseRunner) -> PerGroup:
+    def get_regular_momentum(self, runner: RunnerLike) -> PerGroup:
         return map_groups(lambda group: self.get_momentum(runner, group), param_groups(runner))
 
-    def get_momentum(self, runner: BaseRunner, param_group: dict[str, Any]) -> float:
+    def get_momentum(self, runner: RunnerLike, param_group: dict[str, Any]) -> float:
         low, high = param_group["base_momentum"], param_group["max_momentum"]
         return self._curve(high, low, high, runner.iter, runner.max_iters)

@@ -1,20 +1,17 @@
 """Hooks that turn an iteration's loss into a step of the optimizer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from mmfoundation.parallel.shards import is_sharded, placed_like, whole
 from mmfoundation.runner.fp16_utils import half_dtype, wrap_fp16_model
 from mmfoundation.runner.hooks.hook import AS_ON_RANK_0, HOOKS, Hook
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = [
     "Fp16OptimizerHook",
@@ -22,6 +19,8 @@ __all__ = [
     "GradientCumulativeOptimizerHook",
     "OptimizerHook",
 ]
+
+_UNREAD_NORMS = 10_000
 
 
 @HOOKS.register_module()
@@ -50,7 +49,7 @@ class OptimizerHook(Hook):
         self.detect_anomalous_params = detect_anomalous_params
         self.log_grad_norm = log_grad_norm
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         self._zero_grad(runner)
         self._backward(runner, runner.outputs["loss"])
         self._step(runner)
@@ -58,9 +57,9 @@ class OptimizerHook(Hook):
     def clip_grads(self, params: Iterable[Tensor]) -> Tensor | None:
         """Clip the gradients, and return the norm that they had. None if there are none."""
         trained = [param for param in params if param.requires_grad and param.grad is not None]
-        return nn.utils.clip_grad_norm_(trained, **self.grad_clip) if trained else None
+        return whole(nn.utils.clip_grad_norm_(trained, **self.grad_clip)) if trained else None
 
-    def detect_anomalous_parameters(self, loss: Tensor, runner: BaseRunner) -> None:
+    def detect_anomalous_parameters(self, loss: Tensor, runner: RunnerLike) -> None:
         """Log an error for each trainable parameter that `loss` does not depend on."""
         nodes: set[Any] = set()
         pending: list[Any] = [loss.grad_fn]
@@ -73,34 +72,34 @@ class OptimizerHook(Hook):
             if param.requires_grad and param not in used:
                 runner.logger.error(f"The loss does not depend on {name}, of shape {tuple(param.shape)}")
 
-    def _zero_grad(self, runner: BaseRunner) -> None:
+    def _zero_grad(self, runner: RunnerLike) -> None:
         runner.model.zero_grad()  # Parameters that the optimizer lacks count towards the norm too.
         runner.optimizer.zero_grad()
 
-    def _backward(self, runner: BaseRunner, loss: Tensor) -> None:
+    def _backward(self, runner: RunnerLike, loss: Tensor) -> None:
         if self.detect_anomalous_params:
             self.detect_anomalous_parameters(loss, runner)
-        # The last norm was logged as a tensor, so that the next batch could load while the device worked.
-        if norms := runner.log_buffer.val_history.get("grad_norm"):
-            norms[-1] = float(norms[-1])
         loss.backward()
 
-    def _step(self, runner: BaseRunner) -> None:
+    def _step(self, runner: RunnerLike) -> None:
         self._log_norm(runner, self._clip_or_measure(runner))
         runner.optimizer.step()
 
-    def _clip_or_measure(self, runner: BaseRunner) -> Tensor | None:
+    def _clip_or_measure(self, runner: RunnerLike) -> Tensor | None:
         if self.grad_clip is not None:
             return self.clip_grads(runner.model.parameters())
         if not self.log_grad_norm:
             return None
         grads = [param.grad for param in runner.model.parameters() if param.grad is not None]
         dense = [grad.coalesce().values() if grad.is_sparse else grad for grad in grads]
-        return nn.utils.get_total_norm(dense) if dense else None
+        return whole(nn.utils.get_total_norm(dense)) if dense else None
 
-    def _log_norm(self, runner: BaseRunner, norm: Tensor | None) -> None:
+    def _log_norm(self, runner: RunnerLike, norm: Tensor | None) -> None:
         if norm is not None:
             runner.log_buffer.update({"grad_norm": norm}, runner.outputs.get("num_samples", 1))
+            # Reading a norm waits for the device, so the loggers do it. Without any, tensors would pile up.
+            if len(norms := runner.log_buffer.val_history["grad_norm"]) % _UNREAD_NORMS == 0:
+                norms[-_UNREAD_NORMS:] = map(float, norms[-_UNREAD_NORMS:])
 
 
 @HOOKS.register_module()
@@ -139,7 +138,7 @@ class Fp16OptimizerHook(OptimizerHook):
             raise ValueError(f"loss_scale must be a positive number, 'dynamic' or a dict, got {loss_scale!r}")
         self.loss_scaler = GradScaler("cpu", **self._scaler_arguments)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         wrap_fp16_model(runner.model, self.dtype)
         if not any(hasattr(module, "fp16_enabled") for module in runner.model.modules()):
             runner.logger.warning("No module has an fp16_enabled attribute, so the model stays in float32")
@@ -147,12 +146,16 @@ class Fp16OptimizerHook(OptimizerHook):
             self.loss_scaler = GradScaler(device, **self._scaler_arguments)
         elif self.dtype == torch.float16:
             runner.logger.warning("float16 is very slow on most CPUs; in a toolbox's config, set fp16=None")
-        self.load_state_dict(runner, (runner.meta or {}).get("fp16", {}))  # Where mmcv keeps it.
+        self.load_state_dict(runner, (runner.meta or {}).get("fp16", {}))
 
-    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+    def after_run(self, runner: RunnerLike) -> None:
+        self._note_scale(runner)
+
+    def state_dict(self, runner: RunnerLike) -> dict[str, Any]:
+        self._note_scale(runner)
         return {**super().state_dict(runner), "loss_scaler": self.loss_scaler.state_dict()}
 
-    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+    def load_state_dict(self, runner: RunnerLike, state: dict[str, Any]) -> None:
         super().load_state_dict(runner, state)
         if state.get("loss_scaler"):  # A scaler that was off saved nothing.
             self.loss_scaler.load_state_dict(state["loss_scaler"])
@@ -168,10 +171,10 @@ class Fp16OptimizerHook(OptimizerHook):
         for param, master in zip(fp16_net.parameters(), fp32_weights, strict=False):
             param.detach().copy_(master.detach())
 
-    def _backward(self, runner: BaseRunner, loss: Tensor) -> None:
+    def _backward(self, runner: RunnerLike, loss: Tensor) -> None:
         super()._backward(runner, self.loss_scaler.scale(loss))
 
-    def _step(self, runner: BaseRunner) -> None:
+    def _step(self, runner: RunnerLike) -> None:
         scaler = self.loss_scaler
         scaler.unscale_(runner.optimizer)
         norm = self._clip_or_measure(runner)
@@ -182,8 +185,11 @@ class Fp16OptimizerHook(OptimizerHook):
             self._log_norm(runner, norm)
         scaler.step(runner.optimizer)
         scaler.update(self._scale_update_param)
+
+    def _note_scale(self, runner: RunnerLike) -> None:
+        """Where mmcv keeps it. Not at each step, since reading the scale waits for the device."""
         if runner.meta is not None:
-            runner.meta.setdefault("fp16", {})["loss_scaler"] = scaler.state_dict()
+            runner.meta.setdefault("fp16", {})["loss_scaler"] = self.loss_scaler.state_dict()
 
 
 @HOOKS.register_module()
@@ -202,14 +208,14 @@ class GradientCumulativeOptimizerHook(OptimizerHook):
     def has_batch_norm(self, module: nn.Module) -> bool:
         return any(isinstance(layer, _BatchNorm) for layer in module.modules())
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         if self.cumulative_iters > 1 and self.has_batch_norm(runner.model):
             runner.logger.warning(
                 "Gradients accumulate, but batch normalisation still sees the small batches"
             )
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         done = runner.iter % self.cumulative_iters
         if done and all(param.grad is None for param in runner.model.parameters()):
             runner.logger.warning(
@@ -220,20 +226,22 @@ class GradientCumulativeOptimizerHook(OptimizerHook):
             self._step(runner)
             self._zero_grad(runner)
 
-    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+    def state_dict(self, runner: RunnerLike) -> dict[str, Any]:
+        # By position, since wrapping the model changes the names.
+        held = {i: param.grad for i, param in enumerate(runner.model.parameters()) if param.grad is not None}
         if runner.rank > 0 and isinstance(runner.model, nn.parallel.DistributedDataParallel):
             return {**super().state_dict(runner), "grads": AS_ON_RANK_0}  # It averages after each backward.
-        # By position, since wrapping the model changes the names.
-        grads = {i: p.grad.cpu() for i, p in enumerate(runner.model.parameters()) if p.grad is not None}
-        return {**super().state_dict(runner), "grads": grads}
+        grads = {i: whole(grad).cpu() for i, grad in held.items()}
+        is_shared = runner.rank > 0 and any(map(is_sharded, held.values()))
+        return {**super().state_dict(runner), "grads": AS_ON_RANK_0 if is_shared else grads}
 
-    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+    def load_state_dict(self, runner: RunnerLike, state: dict[str, Any]) -> None:
         super().load_state_dict(runner, state)
         params = list(runner.model.parameters())
         for index, grad in state.get("grads", {}).items():
-            params[index].grad = grad.to(params[index], copy=True)
+            params[index].grad = placed_like(params[index], grad)
 
-    def _get_loss_factor(self, runner: BaseRunner) -> int:
+    def _get_loss_factor(self, runner: RunnerLike) -> int:
         """How many iterations make up the present step."""
         left = runner.max_iters - (runner.iter - runner.iter % self.cumulative_iters)
         # A run that resumes with shorter epochs may outlast max_iters.

@@ -1,19 +1,15 @@
 """Run torch's profiler over the start of a run."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch import profiler
 
 from mmfoundation.runner.dist_utils import master_only
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import StrPath, atomic_path
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["ProfilerHook"]
 
@@ -72,7 +68,7 @@ class ProfilerHook(Hook):
         self._left = 0  # Epochs or iterations. It is above 0 while the profiler runs.
 
     @master_only
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         unit, total = ("epochs", runner.max_epochs) if self.by_epoch else ("iterations", runner.max_iters)
         if self.profile_iters > (total or 0):
             raise ValueError(f"cannot profile {self.profile_iters} {unit} of a run that has {total or 0}")
@@ -81,21 +77,21 @@ class ProfilerHook(Hook):
         self.profiler.start()
         self._left = self.profile_iters
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         if self._left:
             self.profiler.step()
             if not self.by_epoch:
                 self._count_down(runner, 1)
 
-    def after_train_epoch(self, runner: BaseRunner) -> None:
+    def after_train_epoch(self, runner: RunnerLike) -> None:
         if self._left and self.by_epoch:
             self._count_down(runner, 1)
 
-    def after_run(self, runner: BaseRunner) -> None:
+    def after_run(self, runner: RunnerLike) -> None:
         if self._left:  # A resumed run may be shorter than the profile.
             self._count_down(runner, self._left)
 
-    def _count_down(self, runner: BaseRunner, count: int) -> None:
+    def _count_down(self, runner: RunnerLike, count: int) -> None:
         self._left -= count
         if not self._left:
             runner.logger.info("Collecting the profile, which can take minutes")
@@ -104,7 +100,7 @@ class ProfilerHook(Hook):
                 with atomic_path(self.json_trace_path) as path:
                     self.profiler.export_chrome_trace(str(path))
 
-    def _handler(self, runner: BaseRunner) -> _Handler | None:
+    def _handler(self, runner: RunnerLike) -> _Handler | None:
         if not isinstance(self.on_trace_ready, Mapping):
             return self.on_trace_ready
         options = dict(self.on_trace_ready)

@@ -1,10 +1,8 @@
 """Search for each convolution's dilation while training, as RF-Next does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,10 +12,8 @@ from mmfoundation.cnn.rf_search import Conv2dRFSearchOp, searched_axes, set_dila
 from mmfoundation.fileio import dump, load
 from mmfoundation.parallel import get_dist_info
 from mmfoundation.runner.hooks.hook import HOOKS, Hook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import StrPath, to_2tuple
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["RFSearchHook"]
 
@@ -69,14 +65,14 @@ class RFSearchHook(Hook):
                 wrapped = Conv2dRFSearchOp(conv, self.config["search"], self.verbose)
                 model.set_submodule(name.removeprefix(f"{_ROOT}."), wrapped)
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         self._seen = self._finished(runner)
 
-    def after_train_epoch(self, runner: BaseRunner) -> None:
+    def after_train_epoch(self, runner: RunnerLike) -> None:
         if self.by_epoch:
             self._advance(runner)
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         if not self.by_epoch:
             self._advance(runner)
 
@@ -93,12 +89,12 @@ class RFSearchHook(Hook):
         if work_dir is not None and get_dist_info()[0] == 0:
             dump(self.config, Path(work_dir, f"local_search_config_step{search['step']}.json"))
 
-    def state_dict(self, runner: BaseRunner) -> dict[str, Any]:
+    def state_dict(self, runner: RunnerLike) -> dict[str, Any]:
         dilations = {name: layer.op_layer.dilation for name, layer in _searching(runner.model).items()}
         return {"step": self.config["search"]["step"], "seen": self._seen, "dilations": dilations}
 
     @torch.no_grad()
-    def load_state_dict(self, runner: BaseRunner, state: dict[str, Any]) -> None:
+    def load_state_dict(self, runner: RunnerLike, state: dict[str, Any]) -> None:
         self.config["search"]["step"], self._seen = state["step"], state["seen"]
         for name, layer in _searching(runner.model).items():
             weights = layer.branch_weights.clone()
@@ -108,10 +104,10 @@ class RFSearchHook(Hook):
         if self._seen < self._finished(runner):  # It was saved by a hook that comes before this one.
             self._advance(runner)
 
-    def _finished(self, runner: BaseRunner) -> int:
+    def _finished(self, runner: RunnerLike) -> int:
         return runner.epoch if self.by_epoch else runner.iter
 
-    def _advance(self, runner: BaseRunner) -> None:
+    def _advance(self, runner: RunnerLike) -> None:
         self._seen += 1
         if self.mode == "search":
             self.step(runner.model, runner.work_dir)

@@ -1,16 +1,12 @@
 """What the hooks for learning rates and momenta share: when to update, and warming up."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch.optim import Optimizer
 
 from mmfoundation.runner.hooks.hook import Hook
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = ["PerGroup", "ScheduleHook", "format_param", "map_groups", "param_groups", "spread", "zip_groups"]
 
@@ -43,39 +39,39 @@ class ScheduleHook(Hook):
         self.warmup_iters: Any = warmup_iters
         self.warmup_ratio = warmup_ratio
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         if self.by_epoch and runner.max_epochs is None:
             runner.logger.warning(
                 f"{type(self).__name__} does nothing in a run without epochs; set by_epoch=False"
             )
 
-    def before_train_epoch(self, runner: BaseRunner) -> None:
+    def before_train_epoch(self, runner: RunnerLike) -> None:
         if self.by_epoch:
             self._advance(runner)
             self._apply(runner, warming=False)
 
-    def before_train_iter(self, runner: BaseRunner) -> None:
+    def before_train_iter(self, runner: RunnerLike) -> None:
         warmup_left = self.warmup_iters - runner.iter if self.warmup else -1
         if not self.by_epoch:
             self._advance(runner)
         if not self.by_epoch or warmup_left >= 0:
             self._apply(runner, warming=warmup_left > 0)
 
-    def _advance(self, runner: BaseRunner) -> None:
+    def _advance(self, runner: RunnerLike) -> None:
         """Work out the values for now, as they are without a warm-up."""
         raise NotImplementedError
 
-    def _apply(self, runner: BaseRunner, warming: bool) -> None:
+    def _apply(self, runner: RunnerLike, warming: bool) -> None:
         """Give the optimizer those values, or their warm-up's."""
         raise NotImplementedError
 
-    def _now(self, runner: BaseRunner) -> int:
+    def _now(self, runner: RunnerLike) -> int:
         return runner.epoch if self.by_epoch else runner.iter
 
-    def _total(self, runner: BaseRunner) -> int:
+    def _total(self, runner: RunnerLike) -> int:
         return runner.max_epochs if self.by_epoch else runner.max_iters
 
-    def _fraction(self, runner: BaseRunner) -> float:
+    def _fraction(self, runner: RunnerLike) -> float:
         return self._now(runner) / self._total(runner)
 
     def _warmup_factor(self, cur_iters: int) -> float:
@@ -89,12 +85,12 @@ class ScheduleHook(Hook):
         return False
 
 
-def param_groups(runner: BaseRunner) -> PerGroup:
+def param_groups(runner: RunnerLike) -> PerGroup:
     """The parameter groups themselves."""
     return _map_optimizers(lambda _, optimizer: optimizer.param_groups, runner)
 
 
-def spread(setting: Any, runner: BaseRunner) -> PerGroup:
+def spread(setting: Any, runner: RunnerLike) -> PerGroup:
     """A value for each group, from a `setting` as `format_param` takes it."""
     return _map_optimizers(lambda name, optimizer: format_param(name, optimizer, setting), runner)
 
@@ -106,7 +102,7 @@ def map_groups(function: Callable[[Any], Any], values: PerGroup) -> PerGroup:
     return [function(value) for value in values]
 
 
-def zip_groups(runner: BaseRunner, values: PerGroup) -> Iterator[tuple[dict[str, Any], Any]]:
+def zip_groups(runner: RunnerLike, values: PerGroup) -> Iterator[tuple[dict[str, Any], Any]]:
     """Pair each parameter group with its value. Groups that were added during the run have none."""
     if isinstance(runner.optimizer, dict) and values:
         for name, optimizer in runner.optimizer.items():
@@ -128,7 +124,7 @@ def format_param(name: str, optim: Optimizer, param: Any) -> list[float]:
     return values
 
 
-def _map_optimizers(function: Callable[[str, Optimizer], Sequence[Any]], runner: BaseRunner) -> PerGroup:
+def _map_optimizers(function: Callable[[str, Optimizer], Sequence[Any]], runner: RunnerLike) -> PerGroup:
     """Call `function` with each optimizer and its name, which for a lone one is that of its class."""
     if runner.optimizer is None:
         raise ValueError("a schedule needs an optimizer, and the runner has none")

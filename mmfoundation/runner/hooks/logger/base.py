@@ -1,18 +1,14 @@
 """When to log, and what."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from numbers import Number
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from mmfoundation.runner.hooks.hook import Hook
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.runner.hooks.protocol import RunnerLike
 
 __all__ = ["LoggerHook", "loggers_of"]
 
@@ -33,18 +29,18 @@ class LoggerHook(Hook):
         self.interval, self.ignore_last = interval, ignore_last
         self.reset_flag, self.by_epoch = reset_flag, by_epoch
 
-    def log(self, runner: BaseRunner) -> Any:
+    def log(self, runner: RunnerLike) -> Any:
         """Write `runner.log_buffer.output`."""
         raise NotImplementedError(f"{type(self).__name__} must define log")
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         for last in loggers_of(runner)[-1:]:
             last.reset_flag = True
 
-    def before_epoch(self, runner: BaseRunner) -> None:
+    def before_epoch(self, runner: RunnerLike) -> None:
         runner.log_buffer.clear()
 
-    def after_train_iter(self, runner: BaseRunner) -> None:
+    def after_train_iter(self, runner: RunnerLike) -> None:
         every = self.every_n_inner_iters if self.by_epoch else self.every_n_iters
         if every(runner, self.interval):
             runner.log_buffer.average(self.interval)
@@ -52,10 +48,10 @@ class LoggerHook(Hook):
             runner.log_buffer.average(self.get_iter(runner, inner_iter=True) % max(self.interval, 1))
         self._log_if_ready(runner)
 
-    def after_train_epoch(self, runner: BaseRunner) -> None:
+    def after_train_epoch(self, runner: RunnerLike) -> None:
         self._log_if_ready(runner)  # An evaluation may have left its scores.
 
-    def after_val_epoch(self, runner: BaseRunner) -> None:
+    def after_val_epoch(self, runner: RunnerLike) -> None:
         runner.log_buffer.average()
         self._log_if_ready(runner)
 
@@ -68,29 +64,29 @@ class LoggerHook(Hook):
             return include_torch and val.numel() == 1
         return isinstance(val, Number)
 
-    def get_mode(self, runner: BaseRunner) -> str:
+    def get_mode(self, runner: RunnerLike) -> str:
         """The kind of figures at hand: "train", or "val", which includes evaluations during training."""
         return "train" if _is_training(runner) and "time" in runner.log_buffer.output else "val"
 
-    def get_epoch(self, runner: BaseRunner) -> int:
+    def get_epoch(self, runner: RunnerLike) -> int:
         """The number, from 1, of the epoch being trained or validated."""
         return runner.epoch + 1 if _is_training(runner) else runner.epoch
 
-    def get_iter(self, runner: BaseRunner, inner_iter: bool = False) -> int:
+    def get_iter(self, runner: RunnerLike, inner_iter: bool = False) -> int:
         """The iteration's number from 1: in its epoch with `inner_iter` and `by_epoch`, else in the run."""
         return 1 + (runner.inner_iter if inner_iter and self.by_epoch else runner.iter)
 
-    def get_lr_tags(self, runner: BaseRunner) -> dict[str, float]:
+    def get_lr_tags(self, runner: RunnerLike) -> dict[str, float]:
         """The learning rate of each optimizer's first group."""
         return _first_groups("learning_rate", runner.current_lr()) if runner.optimizer else {}
 
-    def get_momentum_tags(self, runner: BaseRunner) -> dict[str, float]:
+    def get_momentum_tags(self, runner: RunnerLike) -> dict[str, float]:
         """The momentum of each optimizer's first group."""
         return _first_groups("momentum", runner.current_momentum()) if runner.optimizer else {}
 
     def get_loggable_tags(
         self,
-        runner: BaseRunner,
+        runner: RunnerLike,
         allow_scalar: bool = True,
         allow_text: bool = False,
         add_mode: bool = True,
@@ -108,22 +104,22 @@ class LoggerHook(Hook):
         }
         return tags | self.get_lr_tags(runner) | self.get_momentum_tags(runner)
 
-    def _logs_the_rest(self, runner: BaseRunner) -> bool:
+    def _logs_the_rest(self, runner: RunnerLike) -> bool:
         is_short = self.by_epoch and runner.max_epochs is not None and runner.inner_iter + 1 < self.interval
         return is_short or not self.ignore_last
 
-    def _log_if_ready(self, runner: BaseRunner) -> None:
+    def _log_if_ready(self, runner: RunnerLike) -> None:
         if runner.log_buffer.ready:
             self.log(runner)
             if self.reset_flag:
                 runner.log_buffer.clear_output()
 
 
-def loggers_of(runner: BaseRunner) -> list[LoggerHook]:
+def loggers_of(runner: RunnerLike) -> list[LoggerHook]:
     return [hook for hook in runner.hooks if isinstance(hook, LoggerHook)]
 
 
-def _is_training(runner: BaseRunner) -> bool:
+def _is_training(runner: RunnerLike) -> bool:
     if runner.mode not in ("train", "val"):
         raise ValueError(f"the runner's mode must be 'train' or 'val', got {runner.mode!r}")
     return runner.mode == "train"

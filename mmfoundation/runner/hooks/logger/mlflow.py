@@ -1,10 +1,8 @@
 """Log to MLflow."""
 
-from __future__ import annotations
-
 import inspect
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -12,10 +10,8 @@ from mmfoundation.parallel import is_module_wrapper
 from mmfoundation.runner.dist_utils import master_only
 from mmfoundation.runner.hooks.hook import HOOKS
 from mmfoundation.runner.hooks.logger.base import LoggerHook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import import_optional
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["MlflowLoggerHook"]
 
@@ -54,7 +50,7 @@ class MlflowLoggerHook(LoggerHook):
         if self.log_model:
             self.mlflow_pytorch = import_optional("mlflow.pytorch", "mlflow")
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         if runner.rank != 0:
             return
@@ -67,13 +63,13 @@ class MlflowLoggerHook(LoggerHook):
         self.mlflow.log_params(self.params or {})
 
     @master_only
-    def log(self, runner: BaseRunner) -> None:
+    def log(self, runner: RunnerLike) -> None:
         tags = self.get_loggable_tags(runner)
         metrics = {_NOT_IN_NAMES.sub("_", tag): float(x) for tag, x in tags.items() if self.is_scalar(x)}
         self.mlflow.log_metrics(metrics, step=self.get_iter(runner))
 
     @master_only
-    def after_run(self, runner: BaseRunner) -> None:
+    def after_run(self, runner: RunnerLike) -> None:
         if self.log_model:
             save = self.mlflow_pytorch.log_model
             # Where there is a choice, the default exports a graph, which takes an example input.

@@ -1,17 +1,12 @@
 """Log to TensorBoard."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING
 
 from mmfoundation.runner.dist_utils import master_only
 from mmfoundation.runner.hooks.hook import HOOKS
 from mmfoundation.runner.hooks.logger.base import LoggerHook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import import_optional
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["TensorboardLoggerHook"]
 
@@ -32,7 +27,7 @@ class TensorboardLoggerHook(LoggerHook):
         import_optional("tensorboard", "tensorboard")
         self.log_dir = log_dir
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         if runner.rank == 0:
             from torch.utils.tensorboard import SummaryWriter
@@ -41,7 +36,7 @@ class TensorboardLoggerHook(LoggerHook):
             self.writer = SummaryWriter(self.log_dir)
 
     @master_only
-    def log(self, runner: BaseRunner) -> None:
+    def log(self, runner: RunnerLike) -> None:
         for tag, value in self.get_loggable_tags(runner, allow_text=True).items():
             if self.is_scalar(value):
                 self.writer.add_scalar(tag, float(value), self.get_iter(runner))
@@ -50,5 +45,5 @@ class TensorboardLoggerHook(LoggerHook):
         self.writer.flush()  # A run that is stopped never reaches after_run.
 
     @master_only
-    def after_run(self, runner: BaseRunner) -> None:
+    def after_run(self, runner: RunnerLike) -> None:
         self.writer.close()

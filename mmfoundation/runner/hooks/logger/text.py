@@ -1,13 +1,12 @@
 """The text log and the JSON log, in the layouts that tools written for mmcv read."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -16,10 +15,9 @@ from mmfoundation.regression.logs import LOG_VERSION
 from mmfoundation.runner.hooks.hook import HOOKS
 from mmfoundation.runner.hooks.logger.base import LoggerHook
 from mmfoundation.runner.hooks.logger.memory_use import memory_use
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import is_method_overridden, scandir
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
+from mmfoundation.utils._claims import numbered
 
 __all__ = ["TextLoggerHook"]
 
@@ -64,17 +62,19 @@ class TextLoggerHook(LoggerHook):
         self.start_iter, self.time_sec_tot = 0, 0.0
         self._timed_iters = 0
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         self.start_iter = runner.iter
-        if runner.work_dir:
-            self.json_log_path = os.path.join(runner.work_dir, f"{runner.timestamp}.log.json")
+        if runner.work_dir and self.json_log_path != _json_path(runner):
+            if runner.rank == 0:
+                _claim_timestamp(runner)
+            self.json_log_path = _json_path(runner)
         runner.logger.info(f"Log version: {LOG_VERSION}")
         # A resumed run's meta has an epoch, by which analysers would take this line for a record.
         meta = {name: value for name, value in (runner.meta or {}).items() if name not in _POSITION}
         self._dump_log({**meta, "log_version": LOG_VERSION}, runner)
 
-    def log(self, runner: BaseRunner) -> dict[str, Any]:
+    def log(self, runner: RunnerLike) -> dict[str, Any]:
         output = runner.log_buffer.output
         record: dict[str, Any] = {
             "mode": self.get_mode(runner),
@@ -91,7 +91,7 @@ class TextLoggerHook(LoggerHook):
         self._dump_log(record, runner)
         return record
 
-    def after_run(self, runner: BaseRunner) -> None:
+    def after_run(self, runner: RunnerLike) -> None:
         if self.out_dir is None or not runner.work_dir or runner.rank != 0:
             return
         source = Path(runner.work_dir)
@@ -104,17 +104,17 @@ class TextLoggerHook(LoggerHook):
             if not self.keep_local:
                 (source / name).unlink()
 
-    def _get_max_memory(self, runner: BaseRunner) -> int:
+    def _get_max_memory(self, runner: RunnerLike) -> int:
         """The peak in MiB, on the rank that has most. All ranks call it."""
         return memory_use(runner.model).get("memory", 0)
 
-    def _memory_fields(self, runner: BaseRunner) -> dict[str, int]:
+    def _memory_fields(self, runner: RunnerLike) -> dict[str, int]:
         # An override of _get_max_memory takes a GPU for granted, and may be there to spare the ranks a wait.
         if torch.cuda.is_available() and is_method_overridden("_get_max_memory", TextLoggerHook, self):
             return {"memory": self._get_max_memory(runner)}
         return memory_use(runner.model)
 
-    def _log_info(self, log_dict: dict[str, Any], runner: BaseRunner) -> None:
+    def _log_info(self, log_dict: dict[str, Any], runner: RunnerLike) -> None:
         name = (runner.meta or {}).get("exp_name")
         ends_epoch = self.by_epoch and self.end_of_epoch(runner)
         if name and (ends_epoch or self.every_n_iters(runner, self.interval_exp_name)):
@@ -131,7 +131,7 @@ class TextLoggerHook(LoggerHook):
                 head = f"Epoch [{epoch}][{step}/{len(runner.data_loader)}]"
         runner.logger.info(f"{head}\t" + ", ".join(f"{key}: {_as_text(x)}" for key, x in fields.items()))
 
-    def _progress_fields(self, log_dict: dict[str, Any], runner: BaseRunner) -> dict[str, Any]:
+    def _progress_fields(self, log_dict: dict[str, Any], runner: RunnerLike) -> dict[str, Any]:
         """What opens a line of training: the learning rates, the time left, and the costs."""
         lr = log_dict.get("lr", {})
         rates = {f"lr_{name}": rate for name, rate in lr.items()} if isinstance(lr, dict) else {"lr": lr}
@@ -145,7 +145,7 @@ class TextLoggerHook(LoggerHook):
             **{name: log_dict[name] for name in _COSTS if name in log_dict},
         }
 
-    def _dump_log(self, log_dict: dict[str, Any], runner: BaseRunner) -> None:
+    def _dump_log(self, log_dict: dict[str, Any], runner: RunnerLike) -> None:
         if runner.rank == 0 and self.json_log_path:
             line = json.dumps({str(key): self._round_float(x) for key, x in log_dict.items()}, default=str)
             with open(self.json_log_path, "a", encoding="utf-8") as file:
@@ -154,6 +154,19 @@ class TextLoggerHook(LoggerHook):
     def _round_float(self, items: Any) -> Any:
         """One entry of a record, as the JSON log has it."""
         return _as_json(items)
+
+
+def _json_path(runner: RunnerLike) -> str:
+    return os.path.join(runner.work_dir or "", f"{runner.timestamp}.log.json")
+
+
+def _claim_timestamp(runner: RunnerLike) -> None:
+    """Create the JSON log. Of runs that start in one folder and second, the later ones get a number."""
+    for timestamp in numbered(runner.timestamp):
+        runner.timestamp = timestamp
+        with suppress(FileExistsError):
+            Path(_json_path(runner)).touch(exist_ok=False)
+            return
 
 
 def _decimals(value: float, digits: int) -> int:

@@ -1,17 +1,13 @@
 """Log to Weights & Biases."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mmfoundation.runner.dist_utils import master_only
 from mmfoundation.runner.hooks.hook import HOOKS
 from mmfoundation.runner.hooks.logger.base import LoggerHook
+from mmfoundation.runner.hooks.protocol import RunnerLike
 from mmfoundation.utils import import_optional, scandir
-
-if TYPE_CHECKING:
-    from mmfoundation.runner.base_runner import BaseRunner
 
 __all__ = ["WandbLoggerHook"]
 
@@ -52,7 +48,7 @@ class WandbLoggerHook(LoggerHook):
     def import_wandb(self) -> None:
         self.wandb = import_optional("wandb", "wandb")
 
-    def before_run(self, runner: BaseRunner) -> None:
+    def before_run(self, runner: RunnerLike) -> None:
         super().before_run(runner)
         if runner.rank == 0:
             self.wandb.init(**(self.init_kwargs or {}))
@@ -60,7 +56,7 @@ class WandbLoggerHook(LoggerHook):
                 self.wandb.define_metric(metric, summary=summary)
 
     @master_only
-    def log(self, runner: BaseRunner) -> None:
+    def log(self, runner: RunnerLike) -> None:
         tags, step = self.get_loggable_tags(runner), self.get_iter(runner)
         if self.with_step:
             # W&B drops whatever comes for a step that is committed, and an evaluation may share this one.
@@ -69,7 +65,7 @@ class WandbLoggerHook(LoggerHook):
         else:
             self.wandb.log({**tags, "global_step": step}, commit=self.commit)
 
-    def before_train_iter(self, runner: BaseRunner) -> None:
+    def before_train_iter(self, runner: RunnerLike) -> None:
         super().before_train_iter(runner)
         if self._open_step is not None and self._open_step < self.get_iter(runner):
             if self.wandb.run.step == self._open_step:  # Other code may have committed it.
@@ -77,7 +73,7 @@ class WandbLoggerHook(LoggerHook):
             self._open_step = None
 
     @master_only
-    def after_run(self, runner: BaseRunner) -> None:
+    def after_run(self, runner: RunnerLike) -> None:
         if self.log_artifact and runner.work_dir:
             artifact = self.wandb.Artifact("artifacts", type="model")
             for name in scandir(runner.work_dir, self.out_suffix, recursive=True):

@@ -143,6 +143,7 @@ class Fatal(Noisy):
     def __init__(self, marker):
         super().__init__()
         self.marker = marker
+        self.rank_pid = os.getpid()  # Never `getppid`: an orphan's parent is init.
 
     def __getitem__(self, index):
         if self.marker and self.loads == 4 and not self.marker.exists():
@@ -150,7 +151,7 @@ class Fatal(Noisy):
                 time.sleep(0.01)
             time.sleep(0.2)
             self.marker.touch()
-            os.kill(os.getppid(), signal.SIGTERM)
+            os.kill(self.rank_pid, signal.SIGTERM)
             time.sleep(0.2)
             raise EOFError
         return super().__getitem__(index)

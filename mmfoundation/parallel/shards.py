@@ -19,9 +19,9 @@ def whole(tensor: Any) -> Tensor:
 
 def placed_like(model: Any, tensor: Tensor) -> Tensor:
     """A copy of the whole `tensor` in the shape and place of `model`: this rank's part, if it is sharded."""
-    copy = tensor.to(model.device, model.dtype, copy=True)
+    copy = tensor.to(model.device, model.dtype, copy=True).reshape(model.shape)
     if not is_sharded(model):
         return copy
     from torch.distributed.tensor import distribute_tensor
 
-    return distribute_tensor(copy.view(model.shape), model.device_mesh, model.placements, src_data_rank=None)
+    return distribute_tensor(copy, model.device_mesh, model.placements, src_data_rank=None)

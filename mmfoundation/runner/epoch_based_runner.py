@@ -29,6 +29,7 @@ class EpochBasedRunner(BaseRunner):
     #: The batches in an epoch as the run began, and the same for a run that is being resumed.
     _epoch_length: int | None = None
     _resumed_length: int | None = None
+    _has_other_ranks = False
 
     def run(
         self, data_loaders: Sequence[Any], workflow: Workflow, max_epochs: int | None = None, **kwargs: Any
@@ -102,15 +103,16 @@ class EpochBasedRunner(BaseRunner):
     def _fit_to_epoch_length(self) -> None:
         """After a resume with another batch size, schedules need the iterations in the new unit."""
         before, now, self._resumed_length = self._resumed_length, self._epoch_length, None
-        if before is None or now is None or before == now:
+        if before is None or now is None or (before == now and not self._has_other_ranks):
             return
         self._iter = self._epoch * now
         self._epoch_start = None if self._epoch_start is None else self._iter
         self._recovery.forget_places()
-        self.logger.warning(
-            f"An epoch had {before} batches and now has {now}, so epoch {self._epoch + 1} begins at "
-            f"iteration {self._iter}. Warm-ups and intervals that count iterations are not rescaled."
-        )
+        if before != now:
+            self.logger.warning(
+                f"An epoch had {before} batches and now has {now}, so epoch {self._epoch + 1} begins at "
+                f"iteration {self._iter}. Warm-ups and intervals that count iterations are not rescaled."
+            )
 
     def _pass_over(self, loader: Any, **kwargs: Any) -> None:
         cursor = next((each for each in self._recovery.cursors if each.loader is loader), Cursor(loader))
@@ -132,8 +134,9 @@ class EpochBasedRunner(BaseRunner):
         self._resumed_length = progress.epoch_length or (
             finished // progress.epoch if progress.epoch else None
         )
-        if progress.world_size and progress.world_size != self._world_size:
-            # Epochs have another length now, and one that was begun starts over.
+        self._has_other_ranks = progress.world_size not in (None, self._world_size)
+        if progress.world_size and self._has_other_ranks:
+            # An epoch that was begun starts over. Its new length is a guess until `run` sees the loader.
             start = self._iter if self._epoch_start is None else self._epoch_start
             self._iter = start * progress.world_size // self._world_size
             self._epoch_start = None if self._epoch_start is None else self._iter

@@ -1,5 +1,6 @@
 """Real child processes that start quickly, being forked from a server that has imported torch."""
 
+import atexit
 import multiprocessing
 import os
 import socket
@@ -9,7 +10,6 @@ import torch
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["mmfoundation.runner", "torch._dynamo", "torch.testing"])
 PATIENCE = 300  # seconds; only a hung child takes them
-_HELD = []
 
 
 def start(function, *args, env=(), **kwargs):
@@ -30,7 +30,7 @@ def exit_codes(*children):
 
 def free_port():
     """A port that stays reserved. Once closed, it could go to any connection of a test that runs beside."""
-    _HELD.append(holder := socket.socket())
+    atexit.register((holder := socket.socket()).close)
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # so that the job can still listen on it
     holder.bind(("127.0.0.1", 0))
     return holder.getsockname()[1]

@@ -1,8 +1,10 @@
 """Join the processes that torchrun, Slurm or MPI started into one group."""
 
+import atexit
 import multiprocessing
 import os
 import re
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -10,9 +12,12 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from mmfoundation.runner._restarts import fresh_meeting
+
 __all__ = ["init_dist"]
 
 _DEFAULT_PORT = 29500
+_WAYS_TO_MEET = {"store", "init_method", "rank", "world_size"}
 _DEFAULT_TIMEOUT = timedelta(hours=2)  # The other ranks wait this long for an evaluation on rank 0.
 
 
@@ -39,7 +44,19 @@ def init_dist(launcher: str, backend: str = "nccl", **kwargs: Any) -> None:
         backend = "gloo"
     timeout = kwargs.pop("timeout", None) or _DEFAULT_TIMEOUT
     timeout = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
+    if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and not kwargs.keys() & _WAYS_TO_MEET:
+        kwargs |= fresh_meeting(timeout)
     dist.init_process_group(backend, timeout=timeout, **kwargs)
+    atexit.register(_let_gloo_finish)
+
+
+def _let_gloo_finish() -> None:
+    """A gloo thread frees a collective's tensors after it has woken the caller, and takes the GIL to do so.
+
+    If Python is shutting down by then, the process aborts. The threads cannot be joined while a wrapped model
+    holds the group, so they are given a moment with the GIL free.
+    """
+    time.sleep(0.1)
 
 
 def _from_torchrun() -> dict[str, str]:

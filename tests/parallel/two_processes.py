@@ -2,7 +2,6 @@
 
 import os
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -17,6 +16,7 @@ from mmfoundation.parallel import (
     get_dist_info,
 )
 from mmfoundation.parallel.distributed_deprecated import MMDistributedDataParallel as OlderWrapper
+from mmfoundation.runner import init_dist
 
 
 class Net(nn.Module):
@@ -102,8 +102,8 @@ def observe(rank):
 if __name__ == "__main__":
     rank, folder = int(sys.argv[1]), Path(sys.argv[2])
     store = dist.FileStore(str(folder / "store"), 2)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timedelta(seconds=120))
+    os.environ["RANK"] = str(rank)
+    init_dist("pytorch", "gloo", store=store, rank=rank, world_size=2, timeout=120)
     torch.save(observe(rank), folder / f"{rank}.pth")
     dist.barrier()
     dist.destroy_process_group()
-    os._exit(0)  # After any DDP, gloo's threads outlive the group, and can abort Python as it shuts down.

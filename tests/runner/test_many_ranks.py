@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import children
 import pytest
@@ -138,3 +139,9 @@ def test_a_missing_launcher_is_named(monkeypatch):
         init_dist("pytorch")
     with pytest.raises(ValueError, match="pytorch, slurm, mpi, got 'pbs'"):
         init_dist("pbs")
+
+
+def test_a_killed_worker_comes_back_under_torchrun_with_the_same_weights():
+    tool = Path(__file__).parents[2] / "tools" / "kill_a_worker.py"
+    done = subprocess.run([sys.executable, tool, "1", "--loopback"], capture_output=True, text=True)
+    assert "the same weights" in done.stdout, done.stderr

@@ -151,6 +151,7 @@ class TorchCall final : public Call {
     if (take_tensor(slot, value)) value.pointer = tensors_.back().mutable_data_ptr();
   }
   void take(Slot slot, Ints& value) override { value = stack::to<Ints>(slot); }
+  void take(Slot slot, Floats& value) override { value = stack::to<Floats>(slot); }
   void take(Slot slot, int64_t& value) override { value = stack::to<int64_t>(slot); }
   void take(Slot slot, double& value) override { value = stack::to<double>(slot); }
   void take(Slot slot, bool& value) override { value = stack::to<bool>(slot); }

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import torch
 
 JOB = Path(__file__).parents[1] / "tests" / "runner" / "restarted_job.py"
-STEPS = 12
+STEPS = 6
 PATIENCE = 600  # seconds
 
 

@@ -16,7 +16,7 @@ __all__ = ["fresh_meeting"]
 
 
 def fresh_meeting(timeout: timedelta) -> dict[str, Any]:
-    """Arguments for `init_process_group`, with a part of torchrun's store that no earlier attempt has used."""
+    """Arguments for `init_process_group`, with a part of the store that no earlier attempt has used."""
     store, rank, world_size = next(dist.rendezvous("env://", timeout=timeout))
     names, name = dist.PrefixStore("mmfoundation", store), uuid.uuid4().hex
     if rank == 0:

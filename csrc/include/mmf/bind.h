@@ -1,8 +1,8 @@
 // MMF_BIND(kernel) makes a kernel callable from Python.
 //
-// A kernel takes a Context& and then any of `const In&`, `const Out&`, `const Ints&`, int64_t, double and
-// bool. It returns nothing, an int64_t, or tensors from Context::output: an Out, or Outs<N>. Its schema is
-// derived from that signature, so the two cannot disagree.
+// A kernel takes a Context& and then any of `const In&`, `const Out&`, `const Ints&`, `const Floats&`,
+// int64_t, double and bool. It returns nothing, an int64_t, or tensors from Context::output: an Out, or
+// Outs<N>. Its schema is derived from that signature, so the two cannot disagree.
 #pragma once
 
 #include <mmf/tensor.h>
@@ -20,6 +20,7 @@ class Call : public Context {
   virtual void take(Slot slot, In& value) = 0;
   virtual void take(Slot slot, Out& value) = 0;
   virtual void take(Slot slot, Ints& value) = 0;
+  virtual void take(Slot slot, Floats& value) = 0;
   virtual void take(Slot slot, int64_t& value) = 0;
   virtual void take(Slot slot, double& value) = 0;
   virtual void take(Slot slot, bool& value) = 0;
@@ -45,6 +46,7 @@ std::string parameter(size_t position) {
   if (std::is_same_v<T, In>) return "Tensor? " + name;
   if (std::is_same_v<T, Out>) return "Tensor(" + name + "!)? " + name;
   if (std::is_same_v<T, Ints>) return "int[] " + name;
+  if (std::is_same_v<T, Floats>) return "float[] " + name;
   return (std::is_same_v<T, double> ? "float " : std::is_same_v<T, bool> ? "bool " : "int ") + name;
 }
 

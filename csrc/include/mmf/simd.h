@@ -124,6 +124,55 @@ MMF_INLINE bool any(Mask mask) {
 #endif
 }
 
+// Bit i is set where lane i of a comparison's result is true.
+template <class Mask>
+MMF_INLINE unsigned bits(Mask mask) {
+  constexpr int kCount = sizeof mask / sizeof mask[0];
+#if defined(__AVX512F__)
+  const auto whole = bit_cast<__m512i>(mask);
+  return kCount == 16 ? _mm512_movepi32_mask(whole) : _mm512_movepi64_mask(whole);
+#elif defined(__AVX2__)
+  return kCount == 8 ? _mm256_movemask_ps(bit_cast<__m256>(mask))
+                     : _mm256_movemask_pd(bit_cast<__m256d>(mask));
+#else
+  unsigned result = 0;
+  for (int lane = 0; lane < kCount; ++lane) result |= unsigned(mask[lane] & 1) << lane;
+  return result;
+#endif
+}
+
+// Calls visit(i) for each set bit, from the lowest.
+template <class Visit>
+MMF_INLINE void for_each_bit(unsigned set, const Visit& visit) {
+  for (; set; set &= set - 1) visit(__builtin_ctz(set));
+}
+
+// Combines all lanes, half with half. `combine` must take vectors of any width, and numbers.
+template <class V, class Combine>
+MMF_INLINE auto fold(V vector, const Combine& combine) {
+  using A = std::decay_t<decltype(vector[0])>;
+  if constexpr (sizeof(V) == 2 * sizeof(A)) {
+    return A(combine(vector[0], vector[1]));
+  } else {
+    typedef A HalfVector __attribute__((vector_size(sizeof(V) / 2)));
+    struct Halves {
+      HalfVector low, high;
+    };
+    const auto halves = bit_cast<Halves>(vector);
+    return fold(combine(halves.low, halves.high), combine);
+  }
+}
+
+template <class V>
+MMF_INLINE auto largest(V vector) {
+  return fold(vector, [](auto a, auto b) { return greater(a, b); });
+}
+
+template <class V>
+MMF_INLINE auto smallest(V vector) {
+  return fold(vector, [](auto a, auto b) { return lesser(a, b); });
+}
+
 #ifdef __AVX512F__
 // The even lanes of `a` and then those of `b`; with `odd`, the odd ones.
 MMF_INLINE Vec<float> alternate_lanes(Vec<float> a, Vec<float> b, int odd) {

@@ -94,6 +94,7 @@ struct Argument : TensorView {
 using In = Argument<false>;
 using Out = Argument<true>;
 using Ints = std::vector<int64_t>;
+using Floats = std::vector<double>;
 
 // What a kernel returns if it makes several tensors.
 template <size_t N>
@@ -113,6 +114,12 @@ auto dispatch(DType dtype, const Body& body) {
       require(dtype == DType::kFloat32, "a kernel was given a tensor that is not floating point");
       return body(float{});
   }
+}
+
+// The same for a kernel whose floats Python has widened to float32 or float64.
+template <class Body>
+auto dispatch_wide(DType dtype, const Body& body) {
+  return dtype == DType::kFloat64 ? body(double{}) : body(float{});
 }
 
 // One call of a kernel. The device of its tensors is current while this lives.

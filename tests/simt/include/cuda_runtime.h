@@ -77,6 +77,16 @@ inline cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t coun
 }
 
 inline void __syncthreads() { simt::wait_for_block(); }
+inline int __syncthreads_or(int vote) {
+  static int any;
+  any = 0;
+  simt::wait_for_block();
+  any |= vote;
+  simt::wait_for_block();
+  const int result = any;
+  simt::wait_for_block();
+  return result;
+}
 inline void __syncwarp(unsigned mask = ~0u) { simt::exchange(mask, 0); }
 inline void __nanosleep(unsigned) { simt::yield(); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }

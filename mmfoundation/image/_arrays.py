@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 __all__ = [
     "CV2_DTYPES",
@@ -13,9 +13,11 @@ __all__ = [
     "check_color",
     "check_image",
     "count_channels",
+    "dense",
     "per_channel",
     "repeat_pixel",
     "saturate",
+    "survives_as",
 ]
 
 CV2_FILTERS = {
@@ -25,7 +27,7 @@ CV2_FILTERS = {
     "area": cv2.INTER_AREA,
     "lanczos": cv2.INTER_LANCZOS4,
 }
-CV2_DTYPES = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
+CV2_DTYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32, np.float64)))
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -50,14 +52,25 @@ def count_channels(img: np.ndarray) -> int:
     return img.shape[2] if img.ndim == 3 else 1
 
 
+def dense(img: np.ndarray) -> np.ndarray:
+    """Copy a left-right mirrored view with OpenCV, many times faster than numpy. Others are returned."""
+    if img.strides[1] >= 0 or not img.size or img.dtype not in CV2_DTYPES or count_channels(img) > 4:
+        return img
+    if img.strides[0] < 0:
+        return cv2.flip(img[::-1, ::-1], -1).reshape(img.shape)
+    return cv2.flip(img[:, ::-1], 1).reshape(img.shape)
+
+
 def per_channel(name: str, value: ArrayLike, img: np.ndarray) -> np.ndarray:
-    """Return one float64 for each channel of `img`, from one number or as many as it has channels."""
+    """Return one float64 for each channel of `img`, from as many numbers or from one, even repeated."""
     values, channels = np.ravel(value), count_channels(img)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a number or a sequence of numbers, got {value!r}")
-    if values.size not in (1, channels):
+    if values.size == channels:
+        return values.astype(np.float64)
+    if len(set(values.tolist())) != 1:
         raise ValueError(f"{name} has {values.size} values, but the image has {channels} channel(s)")
-    return np.full(channels, values, np.float64)
+    return np.full(channels, values[0], np.float64)
 
 
 def repeat_pixel(pixel: np.ndarray, img: np.ndarray) -> np.ndarray:
@@ -71,3 +84,11 @@ def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return values.astype(dtype)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.rint(values).clip(low, high).astype(dtype)
+
+
+def survives_as(img: np.ndarray, dtype: DTypeLike) -> bool:
+    """Whether rounding to an integer type keeps the picture: nothing is clipped, nor is it all fractions."""
+    low, high, limits = float(img.min()), float(img.max()), np.iinfo(dtype)  # type: ignore[type-var]
+    if not limits.min - 0.5 <= low <= high <= limits.max + 0.5:
+        return False
+    return high > 1 or img.dtype.kind != "f" or bool((img == np.rint(img)).all())

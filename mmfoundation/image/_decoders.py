@@ -1,4 +1,4 @@
-"""Decoders from a file's bytes to a BGR array. They raise ValueError for bytes that are no whole image."""
+"""Decoders from a file's bytes to an array. They raise ValueError for bytes that are no whole image."""
 
 import io
 import re
@@ -8,7 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-__all__ = ["DECODERS", "FLAGS"]
+from mmfoundation.image._arrays import survives_as
+from mmfoundation.image._tiff import tiff_layout
+from mmfoundation.utils.imports import import_optional
+
+__all__ = ["DECODERS", "FLAGS", "decode"]
 
 FLAGS = {
     "color": cv2.IMREAD_COLOR,
@@ -19,6 +23,39 @@ FLAGS = {
 }
 _UNREADABLE = "it is truncated, damaged or not an image"
 _IMAGENET_MEAN_RGB = (124, 117, 104)
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+# Bits that a JPEG decoder takes for pixels if it still wants any, also after each of the restart markers.
+_JPEG_NOISE = b"".join(bytes(range(90, 154)) + bytes([0xFF, marker]) for marker in range(0xD0, 0xD8))
+
+
+def decode(content: bytes, flag: str | int, backend: str) -> np.ndarray:
+    """Decode with one of `DECODERS`, and refuse a result that is not what the file holds."""
+    decoder = DECODERS[backend]
+    tiff = None if backend == "tifffile" else tiff_layout(content)
+    unchanged = flag in ("unchanged", cv2.IMREAD_UNCHANGED)
+    try:
+        img = decoder(content, flag)
+    except ValueError as error:
+        if _lacks_only_end_marker(content):
+            return decoder(bytes(content) + _JPEG_END, flag)
+        if tiff and (remedy := tiff.remedy(unchanged)):
+            raise ValueError(f"{remedy}, unless it is damaged") from error
+        raise
+    if tiff and tiff.is_misread_as(img, unchanged):
+        raise ValueError(f'{backend} would garble its {tiff.bands} bands; read it with backend="tifffile"')
+    return img
+
+
+def _lacks_only_end_marker(content: bytes) -> bool:
+    """Whether a JPEG has all of its pixels: then nothing that follows its last byte changes them."""
+    if bytes(content[:2]) != _JPEG_START:
+        return False
+    body = bytes(content).removesuffix(_JPEG_END[:1])
+    try:
+        plain, noisy = (Image.open(io.BytesIO(body + tail + _JPEG_END)) for tail in (b"", _JPEG_NOISE))
+        return plain.tobytes() == noisy.tobytes()
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def _decode_with_cv2(content: bytes, flag: str | int) -> np.ndarray:
@@ -44,6 +81,8 @@ def _decode_with_pillow(content: bytes, flag: str | int) -> np.ndarray:
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(str(error)) from error
 
+    if flag != "unchanged" and picture.mode in ("I", "F") and not survives_as(np.asarray(picture), np.uint8):
+        raise ValueError('its values are not levels from 0 to 255; read it with flag="unchanged"')
     img = np.array(picture if flag == "unchanged" else _convert(picture, flag))
     if img.ndim == 3 and img.shape[2] >= 3:
         img[..., [0, 2]] = img[..., [2, 0]]
@@ -71,7 +110,26 @@ def _convert(picture: Image.Image, flag: str) -> Image.Image:
     return picture.convert("L") if flag.startswith("grayscale") else picture
 
 
+def _decode_with_turbojpeg(content: bytes, flag: str | int) -> np.ndarray:
+    """OpenCV's JPEG decoder is libjpeg-turbo, so all that differs is that EXIF is not read."""
+    code = FLAGS[flag] if isinstance(flag, str) else flag
+    return _decode_with_cv2(content, code | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def _decode_with_tifffile(content: bytes, flag: str | int) -> np.ndarray:
+    tifffile = import_optional("tifffile", "tiff")
+    try:
+        img = tifffile.imread(io.BytesIO(content))
+    except Exception as error:  # Each of its codecs has errors of its own.
+        raise ValueError(f"tifffile refuses it: {error}") from error
+    if not img.size:
+        raise ValueError(_UNREADABLE)
+    return img
+
+
 DECODERS: dict[str, Callable[[bytes, str | int], np.ndarray]] = {
     "cv2": _decode_with_cv2,
     "pillow": _decode_with_pillow,
+    "turbojpeg": _decode_with_turbojpeg,
+    "tifffile": _decode_with_tifffile,
 }

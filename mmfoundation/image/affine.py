@@ -11,6 +11,8 @@ from mmfoundation.image._arrays import (
     CV2_FILTERS,
     check_choice,
     check_image,
+    count_channels,
+    dense,
     per_channel,
     saturate,
 )
@@ -58,7 +60,8 @@ def imrotate(
         angle: In degrees.
         center: The (x, y) that stays in place; by default the middle of the image.
         scale: A zoom about the same point.
-        border_value: The "constant" fill: one number for all channels, or one for each.
+        border_value: The "constant" fill: one number for all channels, or one for each. As in OpenCV, a
+            grey image takes the first of a colour, and a BGRA image adds a zero to it.
         interpolation: "nearest", "bilinear", "bicubic", "area" or "lanczos".
         auto_bound: Size the result to hold the whole rotated image. It takes no `center`.
         border_mode: "constant", "replicate", "reflect", "reflect_101" or "wrap", as in OpenCV.
@@ -124,8 +127,10 @@ def _warp(
     if not img.size:
         raise ValueError(f"cannot warp an empty image of shape {img.shape}")
     width, height = size or img.shape[1::-1]
+    if isinstance(border_value, tuple | list) and len(border_value) == 3 and count_channels(img) in (1, 4):
+        border_value = [*border_value, 0][: count_channels(img)]
     fill = per_channel("border_value", border_value, img)
-    source = np.atleast_3d(img if img.dtype in CV2_DTYPES else img.astype(np.float64))
+    source = np.atleast_3d(dense(img) if img.dtype in CV2_DTYPES else img.astype(np.float64))
     # OpenCV takes four fill values, and only its simple filters take more than four channels.
     step = 128 if interpolation not in ("bicubic", "lanczos") and (fill == fill[0]).all() else 4
     parts = [

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mmfoundation.image._arrays import check_image, count_channels, saturate
+from mmfoundation.image._arrays import check_image, count_channels, dense, saturate
 
 __all__ = [
     "bgr2gray",
@@ -37,23 +37,23 @@ def imconvert(img: np.ndarray, src: str, dst: str) -> np.ndarray:
     if code is None:
         raise ValueError(f"OpenCV has no conversion from {src!r} to {dst!r}")
     try:
-        return cv2.cvtColor(img, code)
+        return cv2.cvtColor(dense(img), code)
     except cv2.error as error:
         raise ValueError(f"cannot convert {img.dtype} of shape {img.shape} from {src} to {dst}") from error
 
 
 def bgr2rgb(img: np.ndarray) -> np.ndarray:
-    """Return an (H, W, 3) copy of a BGR or BGRA image, in RGB order."""
+    """Return an (H, W, 3) copy of a BGR, BGRA or grey image, in RGB order."""
     check_image(img)
-    if count_channels(img) not in (3, 4):
-        raise ValueError(f"a colour image has shape (H, W, 3) or (H, W, 4), got {img.shape}")
+    if count_channels(img) not in (1, 3, 4):
+        raise ValueError(f"img must have 1, 3 or 4 channels, got shape {img.shape}")
     if img.size and img.dtype in (np.uint8, np.uint16, np.float32):
-        return cv2.cvtColor(img, cv2.COLOR_BGR2RGB)
-    return img[..., 2::-1].copy()
+        return cv2.cvtColor(dense(img), cv2.COLOR_BGR2RGB)
+    return np.dstack([img] * 3) if count_channels(img) == 1 else img[..., 2::-1].copy()
 
 
 def rgb2bgr(img: np.ndarray) -> np.ndarray:
-    """Return an (H, W, 3) copy of an RGB or RGBA image, in BGR order."""
+    """Return an (H, W, 3) copy of an RGB, RGBA or grey image, in BGR order."""
     return bgr2rgb(img)
 
 

@@ -1,8 +1,9 @@
 """Resizing and padding. A `size` is (width, height); a `shape` is (height, width)."""
 
 import math
+import operator
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import cv2
@@ -16,6 +17,7 @@ from mmfoundation.image._arrays import (
     check_choice,
     check_image,
     count_channels,
+    dense,
     per_channel,
     repeat_pixel,
     saturate,
@@ -33,6 +35,12 @@ __all__ = [
     "scale_size",
 ]
 
+_CV2_BORDERS = {
+    "constant": cv2.BORDER_CONSTANT,
+    "edge": cv2.BORDER_REPLICATE,
+    "reflect": cv2.BORDER_REFLECT_101,
+    "symmetric": cv2.BORDER_REFLECT,
+}
 _PILLOW_FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
 
 
@@ -58,9 +66,12 @@ def imresize(
     check_image(img)
     if not img.size:
         raise ValueError(f"cannot resize an empty image of shape {img.shape}")
-    if len(size) != 2 or not all(isinstance(side, Integral) and side > 0 for side in size):
+    try:
+        width, height = map(operator.index, size)
+    except (TypeError, ValueError):
+        width = height = 0
+    if width < 1 or height < 1:
         raise ValueError(f"size must be two positive integers (width, height), got {size}")
-    width, height = map(int, size)
     shape = (height, width, *img.shape[2:])
     if out is not None and (out.shape, out.dtype) != (shape, img.dtype):
         raise ValueError(f"out must be {img.dtype} of shape {shape}, got {out.dtype} of shape {out.shape}")
@@ -79,7 +90,7 @@ def _resize_with_cv2(img: np.ndarray, size: tuple[int, int], interpolation: str)
     if count_channels(img) > (4 if interpolation == "area" else 128):  # OpenCV's limits
         return np.dstack([_resize_with_cv2(half, size, interpolation) for half in np.array_split(img, 2, 2)])
     if img.dtype in CV2_DTYPES:
-        return cv2.resize(img, size, interpolation=CV2_FILTERS[interpolation])
+        return cv2.resize(dense(img), size, interpolation=CV2_FILTERS[interpolation])
     if interpolation != "nearest":
         return saturate(_resize_with_cv2(img.astype(np.float64), size, interpolation), img.dtype)
     # Resize the indices rather than the values, so that labels of any type come through exactly.
@@ -143,8 +154,13 @@ def imresize_to_multiple(
 
 
 def scale_size(size: Sequence[int], scale: Any) -> tuple[int, ...]:
-    """Multiply a (width, height) by one factor or by two, and round halves up."""
-    return tuple(int(side * float(by) + 0.5) for side, by in zip(size, to_2tuple(scale), strict=True))
+    """Multiply a (width, height) by one factor or by two, and round halves up. No side shrinks to nothing."""
+    (width, height), (across, down) = size, to_2tuple(scale)
+    return _scale_side(width, float(across)), _scale_side(height, float(down))
+
+
+def _scale_side(side: int, factor: float) -> int:
+    return int(side * factor + 0.5) or int(side * factor > 0)
 
 
 def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_scale: bool = False) -> tuple:
@@ -199,24 +215,44 @@ def impad(
         padding_mode: "constant", "edge", "reflect" or "symmetric", as in `numpy.pad`.
     """
     check_image(img)
-    check_choice("padding_mode", padding_mode, ("constant", "edge", "reflect", "symmetric"))
+    check_choice("padding_mode", padding_mode, _CV2_BORDERS)
     if (shape is None) == (padding is None):
         raise ValueError(f"give either shape or padding, got shape={shape} and padding={padding}")
     height, width = img.shape[:2]
     if shape is not None:
         padding = (0, 0, max(shape[1] - width, 0), max(shape[0] - height, 0))
-    sides = np.ravel(np.asarray(padding))
-    if sides.size not in (1, 2, 4) or sides.dtype.kind not in "iu" or sides.min() < 0:
-        raise ValueError(f"padding must be 1, 2 or 4 non-negative integers, got {padding}")
-    left, top, right, bottom = sides.tolist() * (4 // sides.size)
+    left, top, right, bottom = _four_sides(padding)
+    padded_shape = (top + height + bottom, left + width + right, *img.shape[2:])
+    fill = _fill_values(pad_val, img) if padding_mode == "constant" else [0]
 
+    if img.size and img.dtype in CV2_DTYPES and count_channels(img) <= 4:
+        border = _CV2_BORDERS[padding_mode]
+        return cv2.copyMakeBorder(dense(img), top, bottom, left, right, border, value=fill).reshape(
+            padded_shape
+        )
     if padding_mode != "constant":
         widths = [(top, bottom), (left, right), (0, 0)][: img.ndim]
         return np.pad(img, widths, padding_mode)  # type: ignore[call-overload]
-    padded = np.empty((top + height + bottom, left + width + right, *img.shape[2:]), img.dtype)
-    padded[:] = repeat_pixel(per_channel("pad_val", pad_val, img), padded)
+    padded = np.empty(padded_shape, img.dtype)
+    padded[:] = repeat_pixel(np.array(fill, np.float64), padded)
     padded[top : top + height, left : left + width] = img
     return padded
+
+
+def _four_sides(padding: Any) -> list[int]:
+    try:
+        sides = list(map(operator.index, padding if type(padding) is tuple else np.ravel(padding)))
+    except TypeError:
+        sides = []
+    if len(sides) not in (1, 2, 4) or min(sides) < 0:
+        raise ValueError(f"padding must be 1, 2 or 4 non-negative integers, got {padding}")
+    return sides * (4 // len(sides))
+
+
+def _fill_values(pad_val: ArrayLike, img: np.ndarray) -> list[float]:
+    if isinstance(pad_val, int | float):  # The usual case, in which numpy would take longer than the padding.
+        return [float(pad_val)] * count_channels(img)
+    return per_channel("pad_val", pad_val, img).tolist()
 
 
 def impad_to_multiple(img: np.ndarray, divisor: int, pad_val: ArrayLike = 0) -> np.ndarray:

@@ -1,9 +1,12 @@
 """Functions that change pixel values and leave the geometry alone."""
 
+import functools
+
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmfoundation.image._arrays import check_image, count_channels, per_channel, repeat_pixel
+from mmfoundation.image._arrays import check_image, count_channels, dense, per_channel, repeat_pixel
 from mmfoundation.image.colorspace import bgr2rgb, rgb2bgr
 
 __all__ = ["imdenormalize", "imnormalize", "imnormalize_"]
@@ -19,7 +22,21 @@ def imnormalize(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool =
         to_rgb: Turn BGR into RGB first. A one-channel image has no order to turn.
     """
     check_image(img)
-    return imnormalize_(img.astype(np.float32, order="C"), mean, std, to_rgb)
+    if img.dtype != np.uint8 or not img.size or count_channels(img) not in (1, 3):
+        return imnormalize_(dense(img).astype(np.float32, order="C"), mean, std, to_rgb)
+    table = _normalized_levels(
+        per_channel("mean", mean, img).tobytes(), per_channel("std", std, img).tobytes()
+    )
+    levels = bgr2rgb(img) if to_rgb and count_channels(img) == 3 else dense(img)
+    return cv2.LUT(levels, table).reshape(img.shape)
+
+
+@functools.lru_cache(maxsize=8)
+def _normalized_levels(mean: bytes, std: bytes) -> np.ndarray:
+    """What each of the 256 levels becomes in each channel. Looking that up takes one pass, not three."""
+    offset, scale = np.frombuffer(mean), np.frombuffer(std)
+    levels = np.arange(256, dtype=np.float32).reshape(1, 256, 1).repeat(offset.size, axis=2)
+    return imnormalize_(levels, offset, scale, to_rgb=False)
 
 
 def imnormalize_(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool = True) -> np.ndarray:

@@ -55,3 +55,10 @@ def test_masks_keep_their_form(channels, dtype, interpolation):
 def test_refusals(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         imrotate(IMG, 10, **options)
+
+
+def test_a_colour_fills_grey_and_bgra_images():
+    grey = np.zeros((9, 9), np.uint8)
+    assert imrotate(grey, 45, border_value=(128, 128, 128))[0, 0] == 128
+    assert imtranslate(grey, 2, border_value=(104, 116, 124))[0, 0] == 104
+    assert imrotate(np.dstack([grey] * 4), 45, border_value=(1, 2, 3))[0, 0].tolist() == [1, 2, 3, 0]

@@ -137,3 +137,17 @@ def test_pad_to_multiple(divisor, shape):
 def test_bad_arguments_are_explained(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_no_side_is_scaled_to_nothing():
+    assert imrescale(np.ones((1, 3000, 3), np.uint8), (1333, 800)).shape == (1, 1333, 3)
+    assert rescale_size((2, 100), 0.1) == (1, 10)
+
+
+@pytest.mark.parametrize("img", [IMG, IMG[..., 0], IMG[..., :1].astype(np.float32), IMG.astype(np.int64)])
+@pytest.mark.parametrize("view", [np.s_[:, ::-1], np.s_[::-1], np.s_[::-1, ::-1], np.s_[1::2, 9:2:-3]])
+def test_a_mirrored_view_counts_as_its_copy(img, view):
+    assert_array_equal(imresize(img[view], (9, 5)), imresize(img[view].copy(), (9, 5)), strict=True)
+    for mode in "constant", "edge", "reflect", "symmetric":
+        expected = np.pad(img[view], [(2, 40), (1, 3), (0, 0)][: img.ndim], mode)
+        assert_array_equal(impad(img[view], padding=(1, 2, 3, 40), padding_mode=mode), expected, strict=True)

@@ -2,10 +2,12 @@ import io
 import re
 import subprocess
 import sys
+import warnings
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -158,3 +160,90 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, name, img):
     with pytest.raises(ValueError, match=name):
         imwrite(img, path)
     assert path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("backend", ["cv2", "pillow", "turbojpeg"])
+@pytest.mark.parametrize("options", [{}, dict(progressive=True), dict(restart_marker_rows=1)])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(backend, options):
+    content = encode(RGB, "JPEG", **options)
+    for missing in 1, 2:
+        assert_array_equal(
+            imfrombytes(content[:-missing], backend=backend), imfrombytes(content, backend=backend)
+        )
+    with pytest.raises(ValueError, match="truncated"):
+        imfrombytes(
+            content[: content.rfind(b"\xff\xd0") if "restart_marker_rows" in options else -20],
+            backend=backend,
+        )
+
+
+def test_turbojpeg_does_not_read_exif():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    content = encode(RGB, "JPEG", exif=exif)
+    assert_array_equal(imfrombytes(content, "color", "rgb", "turbojpeg"), Image.open(io.BytesIO(content)))
+
+
+def tiff(img, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, img, **options)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("big", [False, True])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("bands", [2, 3, 4, 13])
+def test_bands_of_data_are_kept_or_refused(bands, dtype, big):
+    img = np.arange(6 * 7 * bands).reshape(6, 7, bands).astype(dtype)
+    content = tiff(img, photometric="minisblack", planarconfig="contig", bigtiff=big)
+    assert_array_equal(imfrombytes(content, "color", "rgb", "tifffile"), img, strict=True)
+    for flag in "color", "unchanged":
+        for backend in "cv2", "pillow":
+            with pytest.raises(ValueError, match='backend="tifffile"'):
+                imfrombytes(content, flag, backend=backend)
+
+
+def test_colour_in_planes_is_not_shuffled():
+    planes, options = RGB.transpose(2, 0, 1), dict(photometric="rgb", planarconfig="separate")
+    assert_array_equal(imfrombytes(tiff(planes, **options), "unchanged"), BGR)
+    with pytest.raises(ValueError, match='backend="tifffile"'):
+        imfrombytes(tiff(planes.astype(np.uint16), **options), "unchanged")
+
+
+@pytest.mark.parametrize(
+    "content", [b"text", tiff(RGB)[:40], tiff(RGB)[:-500]], ids=["text", "header", "pixels"]
+)
+@pytest.mark.parametrize("backend", ["cv2", "tifffile"])
+def test_a_broken_tiff_is_refused(content, backend):
+    with pytest.raises(ValueError, match="cannot read"):
+        imfrombytes(content, backend=backend)
+
+
+@both_backends
+@pytest.mark.parametrize("img", [np.float32([[0, 0.5, 0.99]]), np.int32([[0, 1000, 70000]])])
+def test_32_bits_are_read_unchanged_and_never_clipped(backend, img):
+    assert_array_equal(imfrombytes(tiff(img), "unchanged", backend=backend), img, strict=True)
+    with pytest.raises(ValueError, match='flag="unchanged"'):
+        imfrombytes(tiff(img), backend=backend)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [("a.png", np.int32([[7, 1000]])), ("a.png", np.int64([[-1, 7]])), ("a.bmp", np.uint16([[7, 1000]]))],
+)
+def test_labels_are_never_clipped(tmp_path, name, labels):
+    with pytest.raises(ValueError, match="as uint8"):
+        imwrite(labels, tmp_path / name)
+    assert not (tmp_path / name).exists()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for path, fitting in (tmp_path / name, labels.clip(0, 255)), (tmp_path / "a.tif", labels):
+            imwrite(fitting, path)
+            assert_array_equal(imread(path, "unchanged"), fitting)
+
+
+@pytest.mark.parametrize("img", [RGB / 255, RGB * 2.0, RGB.astype(np.int32) - 9])
+def test_a_picture_that_loses_values_is_written_with_a_warning(tmp_path, img):
+    with pytest.warns(UserWarning, match="loses values"):
+        imwrite(img, tmp_path / "a.png")
+    assert_array_equal(imread(tmp_path / "a.png"), np.rint(img).clip(0, 255))

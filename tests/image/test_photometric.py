@@ -40,7 +40,7 @@ def test_one_number_serves_any_channels(shape):
         (lambda: imnormalize(IMG, MEAN[:2], STD), "mean has 2 values"),
         (lambda: imnormalize(IMG, MEAN, [1, 0, 1]), "zero"),
         (lambda: imnormalize(np.ones((2, 2, 4)), 0, 1), "cannot swap"),
-        (lambda: bgr2rgb(IMG[..., 0]), "colour image"),
+        (lambda: bgr2rgb(IMG[..., :2]), "1, 3 or 4 channels"),
     ],
 )
 def test_bad_arguments_are_explained(call, message):
@@ -54,3 +54,18 @@ def test_swapping_channels_drops_alpha(swap, dtype):
     img = IMG.astype(dtype)
     for source in img, np.dstack([img, img[..., 0]]):
         assert_array_equal(swap(source), img[..., ::-1], strict=True)
+
+
+@pytest.mark.parametrize("img", [IMG[..., 0], IMG[..., :1], IMG[..., 0].astype(np.int64)])
+def test_swapping_a_grey_image_repeats_it(img):
+    assert_array_equal(bgr2rgb(img), IMG[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize("swap", [True, False])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[:, ::-1], np.s_[::-1, ::-1], np.s_[::2, ::-2]])
+def test_every_level_is_normalized_as_float32_arithmetic_would(view, swap):
+    img = (
+        np.random.default_rng(0).permuted(np.tile(np.arange(256, dtype=np.uint8), (3, 2, 1)), axis=2).T[view]
+    )
+    expected = ((img[..., ::-1] if swap else img) - np.float32(MEAN)) * np.float32(1 / np.array(STD))
+    assert_array_equal(imnormalize(img, MEAN, STD, swap), expected, strict=True)

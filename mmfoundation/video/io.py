@@ -1,5 +1,7 @@
 """Reading a video as BGR frames, and making one from image files, with OpenCV."""
 
+import functools
+import itertools
 import operator
 import os
 import re
@@ -13,12 +15,18 @@ from tqdm import tqdm
 
 from mmfoundation.image import imread, imwrite
 from mmfoundation.utils import StrPath, atomic_path, check_file_exist
+from mmfoundation.video._timeline import frame_times, shown_at
 
 __all__ = ["VideoReader", "frames2video"]
+
+_NEAR = 16  # OpenCV's seek itself starts decoding this many frames early.
 
 
 class VideoReader:
     """A video as a sequence of (H, W, 3) uint8 frames: index it, slice it or iterate over it.
+
+    Frames are numbered in the order in which they are shown, also where the rate varies. For that, the first
+    `len` or long jump reads through the file once, in most formats without decoding it.
 
     Args:
         filename: A file, or an HTTP(S) address.
@@ -26,7 +34,8 @@ class VideoReader:
 
     Attributes:
         width, height, resolution: The frames' size; `resolution` is (width, height).
-        fps, frame_cnt, fourcc: As the file's header gives them. Some formats only estimate the count.
+        fps, frame_cnt, fourcc: As the file's header gives them. Some formats only estimate the count;
+            `len` gives the true one, except of an address.
         vcap: The `cv2.VideoCapture` underneath.
     """
 
@@ -39,9 +48,11 @@ class VideoReader:
         if cache_capacity < 1:
             raise ValueError(f"cache_capacity must be at least 1, got {cache_capacity}")
         self._name = source = os.fspath(filename)
-        if not source.startswith(("http://", "https://")):
+        self._is_remote = source.startswith(("http://", "https://"))
+        if not self._is_remote:
             check_file_exist(source)
             source = os.path.abspath(source)  # Or FFmpeg takes "12:30.mp4" for a protocol.
+        self._source = source
         self.vcap = cv2.VideoCapture(source)
         if not self.opened:
             raise ValueError(f"cannot read {self._name}: it is not a video that OpenCV can open")
@@ -53,6 +64,7 @@ class VideoReader:
         self._capacity = cache_capacity
         self._frames: dict[int, np.ndarray] = {}
         self._position = 0
+        self._grabbed = -1  # The index of the frame that the decoder holds.
 
     @property
     def resolution(self) -> tuple[int, int]:
@@ -76,13 +88,11 @@ class VideoReader:
 
     def get_frame(self, frame_id: int) -> np.ndarray:
         """Return a frame, counted from 0. Reading goes on after it."""
-        if not 0 <= frame_id < len(self):
-            raise IndexError(f"{self._name} has {len(self)} frames, so none is numbered {frame_id}")
-        frame = self._fetch(frame_id)
+        frame = self._fetch(frame_id) if frame_id >= 0 else None
         if frame is None:
-            raise ValueError(
-                f"cannot decode frame {frame_id} of {self._name}, whose header counts {len(self)}"
-            )
+            if not 0 <= frame_id < len(self):
+                raise IndexError(f"{self._name} has {len(self)} frames, so none is numbered {frame_id}")
+            raise ValueError(f"cannot decode frame {frame_id} of the {len(self)} in {self._name}")
         self._position = frame_id + 1
         return frame
 
@@ -110,21 +120,26 @@ class VideoReader:
             show_progress: Show a progress bar.
         """
         _split_template(filename_tmpl)
-        if not 0 <= start < len(self):
+        if start < 0 or self._fetch(start) is None:
             raise ValueError(f"{self._name} has {len(self)} frames, so it cannot start at {start}")
         self._position = start
-        count = min(len(self) - start, max_num or len(self))
-        for number in tqdm(range(file_start, file_start + count), unit="frame", disable=not show_progress):
-            if (frame := next(self, None)) is None:
-                break
-            imwrite(frame, Path(frame_dir, filename_tmpl.format(number)))
+        expected = min(self.frame_cnt - start, max_num or self.frame_cnt)
+        with tqdm(total=max(expected, 0), unit="frame", disable=not show_progress) as bar:
+            for number in itertools.islice(itertools.count(file_start), max_num or None):
+                if (frame := next(self, None)) is None:
+                    break
+                imwrite(frame, Path(frame_dir, filename_tmpl.format(number)))
+                bar.update()
+
+    @functools.cached_property
+    def _times(self) -> list[float]:
+        return frame_times(self._source, self.frame_cnt)
 
     def _fetch(self, index: int) -> np.ndarray | None:
         if index not in self._frames:
             if not self.opened:
                 raise ValueError(f"{self._name} has been closed")
-            self._seek(index)
-            decoded, frame = self.vcap.read()
+            decoded, frame = self.vcap.retrieve() if self._grab(index) else (False, None)
             if not decoded:
                 return None
             self._frames[index] = frame
@@ -132,20 +147,46 @@ class VideoReader:
                 del self._frames[next(iter(self._frames))]
         return self._frames[index].copy()  # Callers draw on their frames.
 
-    def _seek(self, index: int) -> None:
-        if round(self.vcap.get(cv2.CAP_PROP_POS_FRAMES)) != index:
-            self.vcap.set(cv2.CAP_PROP_POS_FRAMES, index)
-            for _ in range(round(self.vcap.get(cv2.CAP_PROP_POS_FRAMES)), index):  # A seek may fall short.
-                self.vcap.grab()
+    def _grab(self, index: int) -> bool:
+        """Make the decoder hold a frame. False if there is none of that number."""
+        if not 0 < index - self._grabbed <= _NEAR:
+            if index >= _NEAR and index >= len(self._times):
+                return False
+            self._jump(index)
+        while self._grabbed < index:
+            if not self.vcap.grab():
+                return False
+            self._grabbed += 1
+        return True
+
+    def _jump(self, index: int) -> None:
+        """Move the decoder to a known frame that is not after `index`, and as near to it as may be."""
+        lead = 0
+        while index - lead >= _NEAR and self._index_at:
+            self.vcap.set(cv2.CAP_PROP_POS_MSEC, self._times[index - lead])
+            landed = self._index_at.get(shown_at(self.vcap)) if self.vcap.grab() else None
+            if landed is not None and landed <= index:
+                self._grabbed = landed
+                return
+            lead = 4 * lead or _NEAR
+        if lead or index <= self._grabbed:
+            self.vcap.open(self._source)  # In some formats, a seek to the start skips frames.
+            self._grabbed = -1
+
+    @functools.cached_property
+    def _index_at(self) -> dict[float, int]:
+        """The frames by their times; empty if times do not tell them apart."""
+        indices = {time: index for index, time in enumerate(self._times)}
+        return indices if len(indices) == len(self._times) else {}
 
     def __len__(self) -> int:
-        return self.frame_cnt
+        return self.frame_cnt if self._is_remote else len(self._times)  # A stream may never end.
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return [self.get_frame(i) for i in range(len(self))[index]]
         index = operator.index(index)
-        return self.get_frame(index + len(self) if -len(self) <= index < 0 else index)
+        return self.get_frame(index + len(self) if index < 0 and -index <= len(self) else index)
 
     def __iter__(self) -> "VideoReader":
         self._position = 0
@@ -155,9 +196,9 @@ class VideoReader:
         frame = self.read()
         if frame is not None:
             return frame
-        if self._position < len(self):
-            message = f"{self._name} ends after {self._position} frames, though its header counts {len(self)}"
-            warnings.warn(message, stacklevel=2)
+        if self._position < self.frame_cnt:
+            ending = f"{self._name} ends after {self._position} frames"
+            warnings.warn(f"{ending}, though its header counts {self.frame_cnt}", stacklevel=2)
         raise StopIteration
 
     next = __next__

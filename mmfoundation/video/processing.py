@@ -1,5 +1,6 @@
 """Editing videos with the `ffmpeg` program. No shell is involved, and a failure leaves any older output."""
 
+import math
 import os
 import re
 import shlex
@@ -7,12 +8,21 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmfoundation.utils import StrPath, atomic_path, check_file_exist, is_filepath, to_2tuple
 
 __all__ = ["concat_video", "convert_video", "cut_video", "resize_video"]
+
+_HIGH_QUALITY = {"crf": 18, "q:v": 2}  # Each encoder heeds one of the two.
+
+
+class _Packet(NamedTuple):
+    decoded_at: float
+    shown_at: float
+    is_key: bool
 
 
 def convert_video(
@@ -28,12 +38,7 @@ def convert_video(
         **kwargs: Options for the output, each value one argument: `crf=18` is `-crf 18`, `an=True` is
             `-an`, and False or None leaves the option out. `log_level` is `-loglevel`.
     """
-    program = shutil.which("ffmpeg")
-    if program is None:
-        raise FileNotFoundError("ffmpeg is not on the PATH; install it, such as with: apt install ffmpeg")
-    source = os.fspath(in_file)
-    command = [program, "-y", "-nostdin", *shlex.split(pre_options), "-i"]
-    command.append(source if re.match(r"[a-z][a-z\d+]+://", source) else _file_url(source))
+    command = _reading(in_file, pre_options)
     for name, value in kwargs.items():
         option = "-loglevel" if name == "log_level" else f"-{name}"
         if value is not None and value is not False:
@@ -88,11 +93,27 @@ def cut_video(
 ) -> None:
     """Keep the part from `start` to `end`, in seconds.
 
-    A stream with no codec named is copied, which loses no quality but can only start on a key frame.
+    A stream with no codec named is copied, which loses no quality. A copy can only start on a key frame,
+    though, so elsewhere the pictures are encoded anew, with the container's usual codec.
+
+    Raises:
+        ValueError: The span holds no frame, or `vcodec="copy"` would miss its start.
     """
     if end is not None and end <= (start or 0):
         raise ValueError(f"end must come after start, got start={start} and end={end}")
     options = _codecs(vcodec, acodec)
+    packets = _packets(in_file, "v", end) or _packets(in_file, "a", end)
+    span = [packet for packet in packets if (start or 0) <= packet.shown_at < (end or math.inf)]
+    if not span:
+        raise ValueError(f"{in_file} has no frame between start={start} and end={end}")
+    # ffmpeg copies from the first key frame that is decoded, not shown, at `start` or later.
+    first = min(span, key=lambda packet: packet.shown_at)
+    if start and options["vcodec"] == "copy" and not (first.is_key and first.decoded_at >= start):
+        if vcodec:
+            raise ValueError(
+                f"a copy of {in_file} cannot start at {start} s; leave out vcodec to encode anew"
+            )
+        options |= {"vcodec": None, **_HIGH_QUALITY}
     convert_video(in_file, out_file, print_cmd, log_level=log_level, ss=start or None, to=end, **options)
 
 
@@ -113,6 +134,37 @@ def concat_video(
         # Without -xerror, ffmpeg stops at a file that it cannot read and reports success.
         options = dict(log_level=log_level, xerror=True, **_codecs(vcodec, acodec))
         convert_video(playlist, out_file, print_cmd, "-f concat -safe 0", **options)
+
+
+def _reading(in_file: StrPath, pre_options: str = "") -> list[str]:
+    """The start of an ffmpeg command, up to its input."""
+    program = shutil.which("ffmpeg")
+    if program is None:
+        raise FileNotFoundError("ffmpeg is not on the PATH; install it, such as with: apt install ffmpeg")
+    source = os.fspath(in_file)
+    url = source if re.match(r"[a-z][a-z\d+]+://", source) else _file_url(source)
+    return [program, "-y", "-nostdin", *shlex.split(pre_options), "-i", url]
+
+
+def _packets(in_file: StrPath, kind: str, end: float | None) -> list[_Packet]:
+    """List the first video ("v") or audio ("a") stream up to `end`, without decoding it."""
+    stream = ["-map", "0:V:0?" if kind == "v" else "0:a:0?", "-an" if kind == "v" else "-vn", "-sn"]
+    limit = [] if end is None else ["-to", str(end)]
+    listing = ["-c", "copy", "-copyinkf", "-loglevel", "error", "-f", "framecrc", "-"]
+    run = subprocess.run(
+        [*_reading(in_file), *stream, *limit, *listing], capture_output=True, errors="replace"
+    )
+    if not (time_base := re.search(r"^#tb 0: (\S+)", run.stdout, re.MULTILINE)):
+        if kind == "v":
+            return []
+        raise RuntimeError(f"ffmpeg finds neither pictures nor sound in {in_file}: {run.stderr.strip()}")
+    tick, packets = Fraction(time_base[1]), []
+    # A row is the stream, the two times, the duration, the size, a checksum, and flags unless just "key".
+    for decoded, shown, rest in re.findall(r"^0, *(-?\d+), *(-?\d+),(.*)", run.stdout, re.MULTILINE):
+        flags = re.search(r"F=(\w+)", rest)
+        times = int(decoded) * tick, max(int(decoded), int(shown)) * tick  # A missing time is far below zero.
+        packets.append(_Packet(float(times[0]), float(times[1]), not flags or bool(int(flags[1], 16) & 1)))
+    return packets
 
 
 def _playlist_line(path: StrPath) -> bytes:

@@ -42,7 +42,7 @@ def test_broken_videos(clip):
     video = VideoReader(clip)
     with pytest.warns(UserWarning, match="header counts 20"):
         assert 0 < len(list(video)) < 20
-    with pytest.raises(ValueError, match="frame 19"):
+    with pytest.raises(IndexError, match="numbered 19"):
         video[19]
     clip.write_text("not a video")
     with pytest.raises(ValueError, match=clip.name):
@@ -94,3 +94,30 @@ def test_mmcvs_cache_drops_the_oldest():
     for value, key in enumerate("abbc"):
         cache.put(key, value)
     assert (cache.size, [cache.get(key) for key in "abc"]) == (2, [None, 1, 3])
+
+
+SLOWING = "-vf setpts=N*(1+N/25) -vsync vfr"
+
+
+@pytest.mark.filterwarnings("ignore:.*its header counts")
+@pytest.mark.parametrize(
+    ("name", "options", "first"),
+    [
+        ("varying.mp4", SLOWING, 0),
+        ("varying.mkv", SLOWING, 0),
+        ("trimmed.mp4", "-output_ts_offset -0.4", 10),
+        ("no_seeking.ts", "-bf 2", 0),
+        ("low_count.mpg", "-bf 2", 0),
+        ("no_count.h264", "", 0),
+    ],
+)
+def test_every_frame_is_reached_whatever_the_header_says(encode, tmp_path, name, options, first):
+    def levels(frames):
+        return [round(frame.mean() / 5) for frame in frames]
+
+    video, expected = VideoReader(encode(name, options), cache_capacity=1), list(range(first, 50))
+    video.cvt2frames(tmp_path / "frames", show_progress=False)
+    assert len(list((tmp_path / "frames").iterdir())) == len(video) == len(expected)
+    assert levels(video) == levels(video) == expected
+    order = [35, 17, -1, 0, 38, 37, 20, 3]
+    assert levels(video[i] for i in order) == [expected[i] for i in order]

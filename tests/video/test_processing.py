@@ -60,3 +60,24 @@ def test_without_ffmpeg(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(FileNotFoundError, match="install"):
         convert_video("a.avi", "b.avi")
+
+
+@pytest.mark.parametrize(
+    ("options", "start", "is_copied"), [("-bf 0", 1, True), ("", 1, False), ("", 0.4, False)]
+)
+def test_a_cut_holds_its_span(encode, capsys, options, start, is_copied):
+    cut_video(encode("a.mp4", options), "cut.mp4", start, start + 0.4, log_level="error", print_cmd=True)
+    assert [round(frame.mean() / 5) for frame in VideoReader("cut.mp4")] == [
+        25 * start + i for i in range(10)
+    ]
+    assert ("-vcodec copy" in capsys.readouterr().out) == is_copied
+
+
+def test_a_cut_that_would_miss_its_span_is_refused(encode):
+    video = encode("a.mp4", "")
+    before = video.read_bytes()
+    with pytest.raises(ValueError, match="no frame"):
+        cut_video(video, video, 50, 60)
+    with pytest.raises(ValueError, match="cannot start"):
+        cut_video(video, video, 0.4, vcodec="copy")
+    assert video.read_bytes() == before

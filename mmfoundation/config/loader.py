@@ -5,6 +5,7 @@ import io
 import json
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import decode_source
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from mmfoundation.config.config_dict import ConfigDict
 from mmfoundation.config.merge import merge
 from mmfoundation.config.variables import Variables
 from mmfoundation.fileio import HardDiskBackend, load
@@ -24,6 +26,7 @@ MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 
 _FORMATS = {"py": "py", "json": "json", "yaml": "yaml", "yml": "yaml"}
+_Inherit = Callable[[Any], ConfigDict]
 
 
 @dataclass
@@ -60,35 +63,48 @@ class Loader:
     def load_text(self, text: str, path: Path, file_format: str) -> Loaded:
         """Load `text` as if it were the file at `path`."""
         self._chain.append(path)
-        own = (
-            self._run_python(text, path) if file_format == "py" else self._parse_data(text, path, file_format)
-        )
+        inherited: dict[str, ConfigDict] = {}  # This file's own copy of its bases, by `repr(_base_)`.
+
+        def inherit(names: Any) -> ConfigDict:
+            if repr(names) not in inherited:
+                inherited[repr(names)] = ConfigDict(self._load_bases(names, path).values)
+            return inherited[repr(names)]
+
+        if file_format == "py":
+            own = self._run_python(text, path, inherit)
+        else:
+            own = self._parse_data(text, path, file_format, inherit)
         check_size(own, path)
-        bases = self._load_bases(own.pop("_base_", None), path)
+        names = own.pop("_base_", None)
+        bases = self._load_bases(names, path)
         self._chain.pop()
         if "_deprecation_" in own:
             _warn_deprecated(path, own.pop("_deprecation_"))
+        edited = inherited.get(repr(names), bases.values)
         try:
-            values = merge(bases.values, own)
+            values = merge(edited, own)
         except TypeError as error:
             raise TypeError(f"{path}: {error}") from None
-        setters = bases.setters | {key: [*bases.setters.get(key, []), path] for key in own if key in values}
+        setters = {key: bases.setters.get(key, []) for key in values}
+        for key in values:
+            if key in own or (
+                edited is not bases.values and repr(edited[key]) != repr(bases.values.get(key))
+            ):
+                setters[key] = [*setters[key], path]
         return Loaded(values, setters, bases.texts | {path: text})
 
-    def _variables(self, path: Path, values: dict[Any, Any]) -> Variables:
+    def _variables(self, path: Path, values: dict[Any, Any], inherit: _Inherit) -> Variables:
         # `values` fills up later, and so `_base_` is looked at only when a variable needs it.
-        return Variables(
-            path, self._use_predefined, lambda: self._load_bases(values.get("_base_"), path).values
-        )
+        return Variables(path, self._use_predefined, lambda: inherit(values.get("_base_")))
 
-    def _run_python(self, text: str, path: Path) -> dict[Any, Any]:
+    def _run_python(self, text: str, path: Path, inherit: _Inherit) -> dict[Any, Any]:
         namespace: dict[Any, Any] = {"__file__": str(path), "__name__": "__config__"}
-        self._variables(path, namespace).execute(text, namespace)
+        self._variables(path, namespace, inherit).execute(text, namespace)
         return {name: value for name, value in namespace.items() if _is_setting(name, value)}
 
-    def _parse_data(self, text: str, path: Path, file_format: str) -> dict[Any, Any]:
+    def _parse_data(self, text: str, path: Path, file_format: str, inherit: _Inherit) -> dict[Any, Any]:
         header: dict[str, Any] = {}
-        variables = self._variables(path, header)
+        variables = self._variables(path, header, inherit)
         marked = variables.mark_json(text) if file_format == "json" else variables.mark(text)
         try:
             values = load(io.StringIO(marked), file_format)

@@ -1,5 +1,6 @@
 """Laying one config over another."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from mmfoundation.config.config_dict import ConfigDict, map_items
 __all__ = ["find_key", "merge", "nest"]
 
 _DELETE = "_delete_"
+_SUBSCRIPT = re.compile(r"""\[ *(['"]?)([^][.]*?)\1 *\]""")
 
 
 def merge(base: Any, changes: Any, index_lists: bool = False, path: str = "") -> Any:
@@ -57,12 +59,13 @@ def find_key(container: Any, name: Any) -> Any:
 
 
 def nest(options: Mapping[str, Any]) -> ConfigDict:
-    """Turn `{"a.b": 1}` into `{"a": {"b": 1}}`."""
+    """Turn `{"a.b": 1}` into `{"a": {"b": 1}}`. `a[0]` is another way to write `a.0`."""
     tree = ConfigDict()
     for dotted, value in ConfigDict(dict(options)).items():
-        if not isinstance(dotted, str) or "" in dotted.split("."):
+        names = _SUBSCRIPT.sub(r".\2", dotted).split(".") if isinstance(dotted, str) else [""]
+        if "" in names:
             raise ValueError(f"an option's key is names joined by dots, got {dotted!r}")
-        *parents, leaf = dotted.split(".")
+        *parents, leaf = names
         node = tree
         for name in parents:
             node = node.setdefault(name, ConfigDict())

@@ -1,7 +1,6 @@
 """Turning a config's values into text that loads back equal."""
 
 import datetime
-import functools
 import json
 import keyword
 import math
@@ -9,7 +8,7 @@ import os
 import sys
 import unicodedata
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmfoundation.config.variables import VARIABLE
 from mmfoundation.fileio import dump
@@ -17,7 +16,16 @@ from mmfoundation.fileio import dump
 __all__ = ["to_python", "to_text"]
 
 _BUILTINS = {"dict", "float", "frozenset", "globals", "range", "set", "slice"}
-_STYLE = {"based_on_style": "pep8", "split_before_expression_after_opening_paren": True}
+_WIDTH = 79
+_INDENT = "    "
+
+
+class _Group(NamedTuple):
+    """Source in brackets, with commas between its items. Each item follows a label, such as `depth=`."""
+
+    opening: str
+    items: list[tuple[str, "str | _Group"]]
+    closing: str
 
 
 def to_text(values: dict[Any, Any], file_format: str) -> str:
@@ -50,21 +58,46 @@ def to_python(values: dict[Any, Any], strict: bool = True) -> str:
     for key in sorted(values, key=lambda key: key in _BUILTINS):
         if strict and str(key).startswith("__"):
             raise ValueError(f"a .py config cannot hold the top-level key {key!r}; dump it as .yaml")
-        target = key if _is_name(key) else f"globals()[{_source(key, str(key), strict)}]"
-        lines.append(f"{target} = {_source(values[key], str(key), strict)}\n")
-    return _formatted(_escape_variables("".join(lines)))
+        target = key if _is_name(key) else f"globals()[{_one_line(_source(key, str(key), strict))}]"
+        lines.append(_laid_out(f"{target} = ", _source(values[key], str(key), strict), "") + "\n")
+    return _escape_variables("".join(lines))
 
 
-@functools.lru_cache(maxsize=4)  # yapf takes seconds on a pose config, and a training script asks three times
-def _formatted(source: str) -> str:
-    from yapf.yapflib.yapf_api import FormatCode  # Slow to import.
+def _one_line(source: str | _Group) -> str:
+    if isinstance(source, str):
+        return source
+    return (
+        source.opening + ", ".join(label + _one_line(item) for label, item in source.items) + source.closing
+    )
 
-    return FormatCode(source, style_config=_STYLE)[0]
+
+def _laid_out(label: str, source: str | _Group, indent: str) -> str:
+    """One line if that fits, or else a line for each item. Short items without labels share lines.
+
+    A general formatter weighs every place to break a line, and takes seconds on a palette.
+    """
+    line = indent + label + _one_line(source)
+    if isinstance(source, str) or len(line) < _WIDTH:
+        return line
+    rows: list[str] = []
+    may_share = all(not name and _is_plain(item) for name, item in source.items)
+    for name, item in source.items:
+        row = _laid_out(name, item, indent + _INDENT)
+        if may_share and rows and len(joined := f"{rows[-1]}, {row.lstrip()}") < _WIDTH:
+            rows[-1] = joined
+        else:
+            rows.append(row)
+    return f"{indent}{label}{source.opening}\n" + ",\n".join(rows) + source.closing
 
 
-def _source(value: Any, path: str, strict: bool) -> str:
-    def joined(items: Any) -> str:
-        return ", ".join(_source(item, f"{path}.{index}", strict) for index, item in enumerate(items))
+def _is_plain(source: str | _Group) -> bool:
+    return isinstance(source, str) or all(not label and isinstance(item, str) for label, item in source.items)
+
+
+def _source(value: Any, path: str, strict: bool) -> str | _Group:
+    def group(opening: str, items: Any, closing: str) -> _Group:
+        sources = (_source(item, f"{path}.{index}", strict) for index, item in enumerate(items))
+        return _Group(opening, [("", source) for source in sources], closing)
 
     kind = type(value)
     if kind is float and not math.isfinite(value):
@@ -74,16 +107,16 @@ def _source(value: Any, path: str, strict: bool) -> str:
     if isinstance(value, dict):
         items = {key: _source(item, f"{path}.{key}", strict) for key, item in value.items()}
         if all(map(_is_name, items)):
-            return f"dict({', '.join(f'{key}={item}' for key, item in items.items())})"
-        return "{" + ", ".join(f"{_source(key, path, strict)}: {item}" for key, item in items.items()) + "}"
+            return _Group("dict(", [(f"{key}=", item) for key, item in items.items()], ")")
+        return _Group("{", [(f"{_one_line(_source(key, path, strict))}: ", items[key]) for key in items], "}")
     if isinstance(value, list):
-        return f"[{joined(value)}]"
+        return group("[", value, "]")
     if isinstance(value, tuple):
-        return f"({joined(value)}{',' if len(value) == 1 else ''})"
+        return group("(", value, ", )" if len(value) == 1 else ")")
     if kind in (set, frozenset):
-        return f"{kind.__name__}([{joined(sorted(value, key=repr))}])"
+        return group(f"{kind.__name__}([", sorted(value, key=repr), "])")
     if kind is slice:
-        return f"slice({joined([value.start, value.stop, value.step])})"
+        return group("slice(", [value.start, value.stop, value.step], ")")
     if kind in (datetime.date, datetime.datetime):  # YAML makes these.
         return f"__import__('datetime').{kind.__name__}.fromisoformat('{value}')"
     if isinstance(value, os.PathLike):

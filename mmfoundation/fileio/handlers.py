@@ -57,7 +57,11 @@ class JsonHandler(BaseFileHandler):
         file.write(self.dump_to_str(obj, **kwargs))  # json.dump would not use the C encoder.
 
     def dump_to_str(self, obj: Any, **kwargs: Any) -> str:
-        return json.dumps(obj, **{"default": _to_json, **kwargs})
+        options = {"default": _to_json, **kwargs}
+        try:
+            return json.dumps(obj, **options)
+        except TypeError:  # `default` is not asked about keys. Most data has no need of this slow pass.
+            return json.dumps(_with_plain_keys(obj), **options)
 
 
 class YamlHandler(BaseFileHandler):
@@ -89,6 +93,18 @@ class PickleHandler(BaseFileHandler):
 
     def dump_to_str(self, obj: Any, **kwargs: Any) -> bytes:
         return pickle.dumps(obj, **kwargs)
+
+
+def _with_plain_keys(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_with_plain_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {_plain_key(key): _with_plain_keys(item) for key, item in value.items()}
+
+
+def _plain_key(key: Any) -> Any:
+    return _to_json(key) if isinstance(key, os.PathLike) or getattr(key, "ndim", None) == 0 else key
 
 
 def _to_json(value: Any) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 import yaml
 
-__all__ = ["MAX_DEPTH", "Dumper", "Loader", "check_depth"]
+__all__ = ["MAX_DEPTH", "MAX_MERGED", "Dumper", "Loader", "check_depth"]
 
 MAX_DEPTH = 200
+MAX_MERGED = 1_000_000
 
 _TUPLE = "tag:yaml.org,2002:python/tuple"
 # YAML 1.1 wants a dot and a signed exponent, so it reads a learning rate of 1e-4 as text.
@@ -20,6 +21,22 @@ _SafeDumper: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 class Loader(_SafeLoader):
     """Builds plain data only."""
+
+    _is_merging = False
+    _merged = 0
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Resolve `<<` keys, within a limit: each copies entries, so a few lines can ask for billions.
+
+        PyYAML calls this for a mapping, and from there for each mapping that is merged into it.
+        """
+        is_source, self._is_merging = self._is_merging, True
+        super().flatten_mapping(node)
+        self._is_merging = is_source
+        if is_source:
+            self._merged += len(node.value)
+            if self._merged > MAX_MERGED:
+                raise ValueError(f"the YAML's merge keys copy more than {MAX_MERGED:,} values")
 
     def construct_tuple(self, node: yaml.Node) -> tuple[Any, ...]:
         return tuple(self.construct_sequence(node))

@@ -150,3 +150,11 @@ def test_merging_two_dicts_changes_neither():
     assert Config._merge_a_into_b(changes, base) == dict(a=dict(x=1, y=2), b=1, c=dict(z=3))
     assert (changes, base) == before
     assert Config._merge_a_into_b({"a": {"1": 5}}, {"a": [0, 0]}, allow_list_keys=True) == {"a": [0, 5]}
+
+
+def test_brackets_index_as_dots_do():
+    cfg = Config(dict(heads=[dict(x=1), dict(x=1, grid=[[0, 0]])]))
+    cfg.merge_from_dict({"heads[1].x": 3, "heads[1].grid[0][1]": 4, "heads[0]['x']": 5})
+    assert cfg == dict(heads=[dict(x=5), dict(x=3, grid=[[0, 4]])])
+    with pytest.raises(KeyError, match="list of 2"):
+        cfg.merge_from_dict({"heads[2].x": 3})

@@ -13,6 +13,8 @@ TEXTS = [
     r"C:\Users\x",
     'it\'s "x"\n',
     "猫",
+    "{{$HOME:x}}",
+    "{{'$HOME:x'}}",
     "1e-4",
     "no",
     "",
@@ -83,3 +85,14 @@ def test_stored_dumps_still_load(suffix):
     if suffix != "json":
         expected |= dict(size=(1, 2), names={0: "a"})
     assert Config.fromfile(Path(__file__).parent / "samples" / f"dumped.{suffix}") == expected
+
+
+def test_long_values_are_wrapped_and_short_items_share_lines():
+    values = dict(
+        data=dict(palette=[(i, i, i) for i in range(1203)], steps=[dict(type="A" * 40)] * 2, one=("B" * 60,))
+    )
+    text = Config(values).pretty_text
+    assert Config.fromstring(text, ".py") == values
+    assert max(map(len, text.splitlines())) < 80
+    assert text.startswith("data = dict(\n    palette=[\n        (0, 0, 0), (1, 1, 1), ")
+    assert f"\n        dict(type='{'A' * 40}'),\n" in text

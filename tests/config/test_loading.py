@@ -193,3 +193,37 @@ def test_fromstring(tmp_path, monkeypatch):
     (tmp_path / "b.py").write_text("x = 1")
     assert Config.fromstring("_base_: b.py\ny: 2", ".yaml") == dict(x=1, y=2)
     assert Config.fromstring("# nothing yet", ".yaml") == {}
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        dict(a_py="root = '{{$ROOT:/data}}/x'\nn = {{'$N:80'}}\nname = '{{$N:80}}'\n# {{$UNSET:}}"),
+        dict(a_yaml="root: {{ $ROOT : /data }}/x\nn: {{$N:80}}\nname: '{{$N:80}}'"),
+        dict(a_json='{"root": "{{$ROOT:/data}}/x", "n": {{"$N:80"}}, "name": "{{$N:80}}"}'),
+    ],
+)
+def test_environment_variables(load, monkeypatch, file):
+    for name in "ROOT", "N":
+        monkeypatch.delenv(name, raising=False)
+    assert load(**file) == dict(root="/data/x", n=80, name="80")
+    monkeypatch.setenv("ROOT", r"D:\new's")
+    monkeypatch.setenv("N", "3")
+    assert load(**file) == dict(root=r"D:\new's/x", n=3, name="3")
+
+
+def test_a_variable_without_a_default_must_be_set(load):
+    with pytest.raises(KeyError, match="NEVER_SET"):
+        load(a_py="root = '{{$NEVER_SET:}}'")
+
+
+def test_python_reads_and_changes_its_bases_by_attribute(load):
+    base = "n = 2\ncount = 5\nmodel = dict(depth=18, neck=1)"
+    child = (
+        "_base_ = ['a.py']\nm = _base_.n * _base_.count + _base_['n']\n_base_.model.pop('neck')\n_base_.n = 3"
+    )
+    assert load(a_py=base, b_py=child) == dict(n=3, count=5, model=dict(depth=18), m=12)
+    assert load(c_py="_base_ = ['a.py', 'b.py']").n == 3
+    assert load(d_py="_base_ = []\n_base_.append('a.py')").model.neck == 1
+    with pytest.raises(AttributeError, match="nope"):
+        load(e_py="_base_ = 'a.py'\nx = _base_.nope")

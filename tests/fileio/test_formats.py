@@ -110,3 +110,17 @@ def test_records_by_line(tmp_path):
     path.write_text("1 cat\n2\n")
     with pytest.raises(ValueError, match=r"a\.txt, line 2"):
         dict_from_file(path)
+
+
+@pytest.mark.parametrize("file_format", ["json", "yaml"])
+def test_numpy_scalars_and_paths_are_keys(file_format):
+    scores = [{np.int64(3): {np.float32(0.5): 1, Path("a"): 2}}]
+    plain = [{3: {0.5: 1, "a": 2}}]
+    assert dump(scores, file_format=file_format) == dump(plain, file_format=file_format)
+
+
+def test_merge_keys_work_within_a_limit():
+    assert load(io.StringIO("a: &a {x: 1, y: 1}\nb: {<<: *a, y: 2}"), "yaml")["b"] == dict(x=1, y=2)
+    wide = ", ".join(f"k{i}: 0" for i in range(1000))
+    with pytest.raises(ValueError, match="merge keys"):
+        load(io.StringIO(f"a: &a {{{wide}}}\nb: {{<<: [{'*a, ' * 1001}]}}"), "yaml")

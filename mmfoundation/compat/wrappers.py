@@ -12,8 +12,8 @@ __all__ = ["Conv2d", "Conv3d", "ConvTranspose2d", "ConvTranspose3d", "Linear", "
 class _TakesX:
     """All that is left of the difference is the argument's name."""
 
-    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        return super().forward(x, *args, **kwargs)
+    def forward(self, x: Tensor) -> Any:
+        return super().forward(x)
 
 
 class Conv2d(_TakesX, nn.Conv2d): ...

@@ -13,6 +13,7 @@ from mmfoundation.transforms.compose import Compose, Steps
 __all__ = ["MultiScaleFlipAug", "TestTimeAug"]
 
 _RESIZE: Mapping[str, Any] = dict(type="Resize", keep_ratio=True)
+_PACKED = ("inputs", "data_samples", "data_sample")
 _FLIP: Mapping[str, Any] = dict(type="RandomFlip")
 
 
@@ -37,8 +38,8 @@ class MultiScaleFlipAug(BaseTransform):
     """Resize to each scale, flip each way and not at all, and run `transforms` on every such view.
 
     Args:
-        transforms: A pipeline that ends with the keys "inputs" and "data_sample". The result has a list
-            under each.
+        transforms: A pipeline that ends with the keys "inputs" and "data_samples" (or "data_sample").
+            The result has a list under each.
         scales: One (width, height), or a list of them.
         scale_factor: One factor or a list of them, used if there are no `scales`.
         allow_flip: Whether to add flipped views.
@@ -80,7 +81,10 @@ class MultiScaleFlipAug(BaseTransform):
     def transform(self, results: Sample) -> Sample:
         unflipped = {**results, "flip": False, "flip_direction": None}
         views = [_view(pipeline, copy.deepcopy(unflipped)) for pipeline in self._pipelines]
-        return {key: [view[key] for view in views] for key in ("inputs", "data_sample")}
+        packed = {key: values for key, values in by_key(views).items() if key in _PACKED}
+        if "inputs" not in packed:
+            raise KeyError(f'transforms must end by packing "inputs", but gave the keys {list(views[0])}')
+        return packed
 
 
 def _view(pipeline: Compose, results: Sample) -> Sample:

@@ -40,6 +40,11 @@ class Wired(nn.Module):
         return self.wiring(self, x)
 
 
+class Rectified(nn.Conv2d):
+    def forward(self, x):
+        return super().forward(x).relu()
+
+
 def sharing_a_conv():
     first, second = (cnn.ConvModule(3, 3, 1, norm_cfg=BN) for _ in range(2))
     second.conv = first.conv
@@ -48,6 +53,9 @@ def sharing_a_conv():
 
 FUSED = {
     "ConvModule": lambda: cnn.ConvModule(3, 6, 3, groups=3, norm_cfg=dict(type="SyncBN")),
+    "pads itself": lambda: cnn.ConvModule(
+        3, 4, 3, 2, conv_cfg=dict(type="Conv2dAdaptivePadding"), norm_cfg=BN
+    ),
     "no affine": lambda: nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4, affine=False)),
     "1d": lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(3, 4, 1), nn.BatchNorm1d(4)),
     "declared out of order": lambda: Wired(lambda m, x: m.bn(m.conv(x))),
@@ -57,6 +65,7 @@ LEFT = {
     "activation between": lambda: cnn.ConvModule(3, 3, 1, norm_cfg=BN, order=("conv", "act", "norm")),
     "norm first": lambda: cnn.ConvModule(3, 3, 1, norm_cfg=BN, order=("norm", "conv", "act")),
     "standardised": lambda: cnn.ConvModule(3, 3, 3, conv_cfg=dict(type="ConvWS"), norm_cfg=BN),
+    "activates itself": lambda: nn.Sequential(Rectified(3, 3, 1), nn.BatchNorm2d(3)),
     "spectral norm": lambda: cnn.ConvModule(3, 3, 1, norm_cfg=BN, with_spectral_norm=True),
     "no statistics": lambda: cnn.ConvModule(3, 3, 1, norm_cfg=dict(BN, track_running_stats=False)),
     "output used twice": lambda: Wired(lambda m, x: m.bn(y := m.conv(x)) + y),
@@ -118,6 +127,18 @@ def test_attention_counts_its_projections_and_products(ours):
 def test_torchs_encoder_layer_is_counted_despite_its_fused_path():
     layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
     assert count(layer, (10, 16))[0] == 10 * 16 * (4 * 16 + 2 * 10 + 2 * 32)
+
+
+@pytest.mark.parametrize(("kind", "gates"), [(nn.LSTM, 4), (nn.GRU, 3), (nn.RNN, 1)])
+def test_recurrent_layers_count_their_products(kind, gates):
+    assert count(kind(8, 6, batch_first=True, bidirectional=True), (5, 8))[0] == 2 * 5 * gates * 6 * (8 + 6)
+    assert torch.backends.mkldnn.enabled
+
+
+def test_bilinear_and_vector_products_count():
+    pairs = dict(input1=torch.ones(2, 3), input2=torch.ones(2, 4))
+    assert count(nn.Bilinear(3, 4, 5), (1,), input_constructor=lambda _: pairs)[0] == 2 * 3 * 4 * 5
+    assert count(Wired(lambda _, x: x[0] @ x[0, 0] @ x[0, :, 0]), (3, 4))[0] == 3 * 4 + 3
 
 
 def test_a_deformable_convolution_counts_with_its_offsets():

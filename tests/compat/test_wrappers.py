@@ -26,6 +26,7 @@ def test_layers_are_torchs_and_take_empty_batches(name, args, dims):
     plain.load_state_dict(layer.state_dict())
     x = torch.randn([4] * dims, requires_grad=True)
     assert torch.equal(layer(x=x), plain(x))
+    assert torch.equal(torch.fx.symbolic_trace(layer)(x), plain(x))
     layer(x[:0]).sum().backward()
     assert not any(leaf.grad.any() for leaf in (x, *layer.parameters()))
 

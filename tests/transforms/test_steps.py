@@ -169,3 +169,13 @@ def test_a_pipeline_pickles_and_shows_its_settings():
 def test_bad_settings_fail_as_the_pipeline_is_built(config, message):
     with pytest.raises((TypeError, ValueError), match=message):
         T.TRANSFORMS.build(config)
+
+
+def test_views_keep_the_key_that_the_toolboxes_pack(sample):
+    def pack(results):
+        return dict(inputs=results["img_shape"], data_samples=results["flip"])
+
+    views = T.MultiScaleFlipAug(pack, scale_factor=2.0, allow_flip=True)(sample)
+    assert views == dict(inputs=[(8, 12)] * 2, data_samples=[False, True])
+    with pytest.raises(KeyError, match="inputs"):
+        T.MultiScaleFlipAug([])(sample)

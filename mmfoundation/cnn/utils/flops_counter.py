@@ -23,7 +23,8 @@ def get_model_complexity_info(
 ) -> tuple[str, str] | tuple[float, int]:
     """Put `model` in eval mode and count one forward pass. A multiply-add is one FLOP.
 
-    Convolutions, matrix products and attention count. Biases, norms, activations and pooling do not.
+    Convolutions, matrix products, recurrent layers and attention count. Biases, norms, activations and
+    pooling do not.
 
     Args:
         model: Any module.
@@ -49,7 +50,7 @@ def get_model_complexity_info(
     else:
         args, kwargs = [], dict(input_constructor(input_shape))
     counter = FlopCounterMode(display=False, custom_mapping=_missing_formulas())
-    with _frozen(model), _NoShortcuts(), counter:
+    with _frozen(model), _NoShortcuts(), _no_fused_rnns(), counter:
         model(*args, **kwargs)
 
     counts = {path: sum(by_op.values()) / 2 for path, by_op in counter.get_flop_counts().items()}
@@ -67,6 +68,20 @@ class _NoShortcuts(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return getattr(func, "operator", func)(*args, **kwargs or {})
+
+
+@contextmanager
+def _no_fused_rnns() -> Iterator[None]:
+    """Have recurrent layers run as matrix products, and not as one library call that has no formula."""
+    libraries: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
+    enabled = [library.enabled for library in libraries]
+    try:
+        for library in libraries:
+            library.enabled = False
+        yield
+    finally:
+        for library, was_enabled in zip(libraries, enabled, strict=True):
+            library.enabled = was_enabled
 
 
 @contextmanager
@@ -92,8 +107,18 @@ def _missing_formulas() -> dict[Any, Callable[..., int]]:
         weight = shapes[3]
         return 2 * math.prod(out_shape) * math.prod(weight[1:])
 
+    def with_vector(factor: torch.Size, *_: Any, **__: Any) -> int:
+        return 2 * math.prod(factor)
+
+    def bilinear(first: torch.Size, weight: torch.Size, *_: Any, **__: Any) -> int:
+        return 2 * first[0] * math.prod(weight)
+
+    aten = torch.ops.aten
     formulas: dict[Any, Callable[..., int]] = {
-        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention
+        aten._scaled_dot_product_flash_attention_for_cpu: attention,
+        aten._trilinear: bilinear,
+        aten.dot: with_vector,
+        aten.mv: with_vector,
     }
     if hasattr(torch.ops.mmfoundation, "deform_conv"):  # Defined once the ops have been imported.
         formulas[torch.ops.mmfoundation.deform_conv] = deform_conv

@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 from torch.func import functional_call
 from torch.nn.utils import fuse_conv_bn_weights
@@ -19,14 +20,15 @@ def fuse_conv_bn(module: nn.Module) -> nn.Module:
     """Fold batch norms into convolutions for inference, in place, and return `module`.
 
     A pair is fused if both are children of one module only, and a trace of its `forward(x)` shows the
-    convolution feeding the norm and nothing else. The norm becomes an `nn.Identity`.
+    convolution feeding the norm and nothing else. The norm becomes an `nn.Identity`. A convolution with
+    a forward of its own is tried first: one that pads is fused, and one that standardises its weights is not.
     """
     parents = list(module.modules())
     holders = Counter(child for parent in parents for child in parent.children())
     for parent in parents:
         for conv_name, norm_name in _pairs(parent):
             conv, norm = getattr(parent, conv_name), getattr(parent, norm_name)
-            if holders[conv] == holders[norm] == 1:
+            if holders[conv] == holders[norm] == 1 and (is_plain_conv(conv) or _is_linear_in_weights(conv)):
                 statistics = norm.running_mean, norm.running_var, norm.eps
                 conv.weight, conv.bias = fuse_conv_bn_weights(
                     conv.weight, conv.bias, *statistics, norm.weight, norm.bias
@@ -47,7 +49,7 @@ def run_folded(conv: Any, norm: Any, x: Tensor) -> Tensor:
 def _pairs(parent: nn.Module) -> list[tuple[str, str]]:
     """The names of each convolution and the norm that alone reads it, among the children of `parent`."""
     children = list(parent.named_children())
-    convs = {name for name, child in children if is_plain_conv(child)}
+    convs = {name for name, child in children if _is_conv(child)}
     norms = {name for name, child in children if is_plain_norm(child)}
     nodes = _trace(parent) if convs and norms else []
     child_of = {node: str(node.target).split(".")[1] for node in nodes if "." in str(node.target)}
@@ -63,8 +65,35 @@ def _pairs(parent: nn.Module) -> list[tuple[str, str]]:
 
 
 def is_plain_conv(layer: nn.Module) -> bool:
+    return type(layer).forward in _CONVOLUTIONS and _is_conv(layer)
+
+
+def _is_conv(layer: nn.Module) -> bool:
     # Spectral norm and other parametrisations make `weight` a computed tensor.
-    return type(layer).forward in _CONVOLUTIONS and isinstance(layer.weight, nn.Parameter)
+    return isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d) and isinstance(layer.weight, nn.Parameter)
+
+
+@torch.no_grad()
+def _is_linear_in_weights(conv: Any) -> bool:
+    """Whether scaling each filter and adding a bias does the same to the output, on a random input."""
+    generator = torch.Generator().manual_seed(0)
+
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, dtype=torch.float64, device="cpu")
+
+    try:
+        trial = copy.deepcopy(conv).to("cpu", torch.float64).eval()
+        sides = [gap * kernel + 4 for kernel, gap in zip(trial.kernel_size, trial.dilation, strict=True)]
+        x = noise(1, trial.in_channels, *sides)
+        gain, shift = noise(2, trial.out_channels, *[1] * len(sides))
+        trial.weight.copy_(noise(*trial.weight.shape))
+        trial.bias = None
+        expected = trial.forward(x) * gain + shift
+        trial.weight *= gain.unsqueeze(1)
+        trial.bias = nn.Parameter(shift.flatten())
+        return torch.allclose(trial.forward(x), expected)
+    except Exception:  # Its forward may want anything, and an unfused model is still right.
+        return False
 
 
 def is_plain_norm(layer: nn.Module) -> bool:

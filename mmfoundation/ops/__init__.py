@@ -31,6 +31,25 @@ from mmfoundation.ops.losses.focal_loss import (
     sigmoid_focal_loss,
     softmax_focal_loss,
 )
+from mmfoundation.ops.points.assign_score_withk import assign_score_withk
+from mmfoundation.ops.points.ball_query import ball_query
+from mmfoundation.ops.points.furthest_point_sample import (
+    furthest_point_sample,
+    furthest_point_sample_with_dist,
+)
+from mmfoundation.ops.points.gather_points import gather_points
+from mmfoundation.ops.points.group_points import GroupAll, QueryAndGroup, grouping_operation
+from mmfoundation.ops.points.knn import knn
+from mmfoundation.ops.points.points_in_boxes import (
+    points_in_boxes_all,
+    points_in_boxes_cpu,
+    points_in_boxes_part,
+)
+from mmfoundation.ops.points.points_sampler import PointsSampler
+from mmfoundation.ops.points.roiaware_pool3d import RoIAwarePool3d
+from mmfoundation.ops.points.roipoint_pool3d import RoIPointPool3d
+from mmfoundation.ops.points.three_interpolate import three_interpolate
+from mmfoundation.ops.points.three_nn import three_nn
 from mmfoundation.ops.rois.border_align import BorderAlign, border_align
 from mmfoundation.ops.rois.deform_roi_pool import (
     DeformRoIPool,
@@ -61,6 +80,21 @@ from mmfoundation.ops.rotated.points_in_polygons import points_in_polygons
 from mmfoundation.ops.rotated.riroi_align_rotated import RiRoIAlignRotated, riroi_align_rotated
 from mmfoundation.ops.rotated.roi_align_rotated import RoIAlignRotated, roi_align_rotated
 from mmfoundation.ops.rotated.rotated_feature_align import rotated_feature_align
+from mmfoundation.ops.sparse.sparse_conv import (
+    SparseConv2d,
+    SparseConv3d,
+    SparseConvTranspose2d,
+    SparseConvTranspose3d,
+    SparseInverseConv2d,
+    SparseInverseConv3d,
+    SubMConv2d,
+    SubMConv3d,
+)
+from mmfoundation.ops.sparse.sparse_modules import SparseModule, SparseSequential
+from mmfoundation.ops.sparse.sparse_pool import SparseMaxPool2d, SparseMaxPool3d
+from mmfoundation.ops.sparse.sparse_structure import SparseConvTensor, scatter_nd
+from mmfoundation.ops.voxels.scatter_points import DynamicScatter, dynamic_scatter
+from mmfoundation.ops.voxels.voxelize import Voxelization, voxelization
 
 __all__ = [
     "CARAFE",
@@ -73,6 +107,8 @@ __all__ = [
     "DeformConv2dPack",
     "DeformRoIPool",
     "DeformRoIPoolPack",
+    "DynamicScatter",
+    "GroupAll",
     "MaskedConv2d",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
@@ -80,16 +116,36 @@ __all__ = [
     "MultiScaleDeformableAttention",
     "MultiScaleDeformableAttnFunction",
     "PSAMask",
+    "PointsSampler",
+    "QueryAndGroup",
     "RiRoIAlignRotated",
     "RoIAlign",
     "RoIAlignRotated",
+    "RoIAwarePool3d",
+    "RoIPointPool3d",
     "RoIPool",
     "SAConv2d",
     "SigmoidFocalLoss",
     "SimpleRoIAlign",
     "SoftmaxFocalLoss",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConvTensor",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseModule",
+    "SparseSequential",
+    "SubMConv2d",
+    "SubMConv3d",
     "SyncBatchNorm",
+    "Voxelization",
     "active_rotated_filter",
+    "assign_score_withk",
+    "ball_query",
     "batched_nms",
     "bbox_overlaps",
     "border_align",
@@ -107,8 +163,14 @@ __all__ = [
     "deform_roi_pool",
     "diff_iou_rotated_2d",
     "diff_iou_rotated_3d",
+    "dynamic_scatter",
+    "furthest_point_sample",
+    "furthest_point_sample_with_dist",
+    "gather_points",
     "get_compiler_version",
     "get_compiling_cuda_version",
+    "grouping_operation",
+    "knn",
     "masked_conv2d",
     "min_area_polygons",
     "modulated_deform_conv2d",
@@ -122,6 +184,9 @@ __all__ = [
     "nms_quadri",
     "nms_rotated",
     "point_sample",
+    "points_in_boxes_all",
+    "points_in_boxes_cpu",
+    "points_in_boxes_part",
     "points_in_polygons",
     "rel_roi_point_to_rel_img_point",
     "riroi_align_rotated",
@@ -129,9 +194,13 @@ __all__ = [
     "roi_align_rotated",
     "roi_pool",
     "rotated_feature_align",
+    "scatter_nd",
     "sigmoid_focal_loss",
     "soft_nms",
     "softmax_focal_loss",
+    "three_interpolate",
+    "three_nn",
+    "voxelization",
 ]
 
 _moved.offer_flat_paths()

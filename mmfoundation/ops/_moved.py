@@ -16,6 +16,12 @@ FLAT_PATHS = {
     ),
     "losses": "focal_loss chamfer_distance",
     "layers": "carafe cc_attention corner_pool masked_conv merge_cells psa_mask sync_bn",
+    "points": (
+        "assign_score_withk ball_query furthest_point_sample gather_points group_points knn points_in_boxes "
+        "points_sampler roiaware_pool3d roipoint_pool3d three_interpolate three_nn"
+    ),
+    "voxels": "scatter_points voxelize",
+    "sparse": "sparse_conv sparse_modules sparse_pool sparse_structure",
 }
 
 

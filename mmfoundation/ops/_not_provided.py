@@ -8,30 +8,6 @@ __all__ = ["NOT_PROVIDED", "explain_imports", "refuse_attribute"]
 
 #: For each kind of op, mmcv's modules and their public names.
 NOT_PROVIDED = {
-    "point-cloud": {
-        "assign_score_withk": "assign_score_withk",
-        "ball_query": "ball_query",
-        "furthest_point_sample": "furthest_point_sample furthest_point_sample_with_dist",
-        "gather_points": "gather_points",
-        "group_points": "GroupAll QueryAndGroup grouping_operation",
-        "knn": "knn",
-        "points_in_boxes": "points_in_boxes_all points_in_boxes_cpu points_in_boxes_part",
-        "points_sampler": "PointsSampler",
-        "roiaware_pool3d": "RoIAwarePool3d",
-        "roipoint_pool3d": "RoIPointPool3d",
-        "three_interpolate": "three_interpolate",
-        "three_nn": "three_nn",
-    },
-    "voxel": {"scatter_points": "DynamicScatter dynamic_scatter", "voxelize": "Voxelization voxelization"},
-    "sparse convolution": {
-        "sparse_conv": "SparseConv2d SparseConv3d SparseConvTranspose2d SparseConvTranspose3d "
-        "SparseInverseConv2d SparseInverseConv3d SubMConv2d SubMConv3d",
-        "sparse_functional": "",
-        "sparse_modules": "SparseModule SparseSequential",
-        "sparse_ops": "",
-        "sparse_pool": "SparseMaxPool2d SparseMaxPool3d",
-        "sparse_structure": "SparseConvTensor scatter_nd",
-    },
     "flow and video": {
         "correlation": "Correlation",
         "prroi_pool": "PrRoIPool prroi_pool",

@@ -20,7 +20,7 @@ def each(ops):
 
 
 every_op = each(list(declared_ops().values()))
-SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons")
+SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons", "fill_voxels", "reached_sites")
 ON_ONE_THREAD = ("nms_match",)
 with_backward = each([op for op in declared_ops().values() if op.differentiable])
 

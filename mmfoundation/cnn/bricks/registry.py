@@ -38,3 +38,8 @@ CONV_LAYERS.register_lazy("SAC", "mmfoundation.ops:SAConv2d")
 NORM_LAYERS.register_lazy("MMSyncBN", "mmfoundation.ops:SyncBatchNorm")
 PLUGIN_LAYERS.register_lazy("CrissCrossAttention", "mmfoundation.ops:CrissCrossAttention")
 UPSAMPLE_LAYERS.register_lazy("carafe", "mmfoundation.ops:CARAFEPack")
+for _kind, _dimensions in dict(
+    SparseConv="234", SubMConv="234", SparseConvTranspose="23", SparseInverseConv="23"
+).items():
+    for _name in (f"{_kind}{count}d" for count in _dimensions):
+        CONV_LAYERS.register_lazy(_name, f"mmfoundation.ops.sparse.sparse_conv:{_name}")

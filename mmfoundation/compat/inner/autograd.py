@@ -6,15 +6,24 @@ from torch import Tensor
 
 from mmfoundation import ops
 from mmfoundation.ops._function import OpFunction
+from mmfoundation.ops.points.roiaware_pool3d import roiaware_pool3d
+from mmfoundation.ops.points.roipoint_pool3d import roipoint_pool3d
 
 __all__ = [
+    "KNN",
     "ActiveRotatedFilterFunction",
+    "AssignScoreWithK",
+    "BallQuery",
     "BorderAlignFunction",
     "BottomPoolFunction",
     "CARAFEFunction",
     "CARAFENaiveFunction",
     "ChamferDistanceFunction",
     "DeformRoIPoolFunction",
+    "FurthestPointSampling",
+    "FurthestPointSamplingWithDist",
+    "GatherPoints",
+    "GroupingOperation",
     "LeftPoolFunction",
     "NMSop",
     "PSAMaskFunction",
@@ -22,11 +31,15 @@ __all__ = [
     "RightPoolFunction",
     "RoIAlignFunction",
     "RoIAlignRotatedFunction",
+    "RoIAwarePool3dFunction",
+    "RoIPointPool3dFunction",
     "RoIPoolFunction",
     "RotatedFeatureAlignFunction",
     "SigmoidFocalLossFunction",
     "SoftNMSop",
     "SoftmaxFocalLossFunction",
+    "ThreeInterpolate",
+    "ThreeNN",
     "TopPoolFunction",
     "psa_mask",
 ]
@@ -91,3 +104,17 @@ SigmoidFocalLossFunction = _function("SigmoidFocalLossFunction", ops.sigmoid_foc
 SoftNMSop = _function("SoftNMSop", _soft_nms)
 SoftmaxFocalLossFunction = _function("SoftmaxFocalLossFunction", ops.softmax_focal_loss)
 TopPoolFunction = _function("TopPoolFunction", ops.CornerPool("top").forward)
+
+AssignScoreWithK = _function("AssignScoreWithK", ops.assign_score_withk)
+BallQuery = _function("BallQuery", ops.ball_query)
+FurthestPointSampling = _function("FurthestPointSampling", ops.furthest_point_sample)
+FurthestPointSamplingWithDist = _function(
+    "FurthestPointSamplingWithDist", ops.furthest_point_sample_with_dist
+)
+GatherPoints = _function("GatherPoints", ops.gather_points)
+GroupingOperation = _function("GroupingOperation", ops.grouping_operation)
+KNN = _function("KNN", ops.knn)
+RoIAwarePool3dFunction = _function("RoIAwarePool3dFunction", roiaware_pool3d)
+RoIPointPool3dFunction = _function("RoIPointPool3dFunction", roipoint_pool3d)
+ThreeInterpolate = _function("ThreeInterpolate", ops.three_interpolate)
+ThreeNN = _function("ThreeNN", ops.three_nn)

@@ -1,0 +1,123 @@
+// Sites as numbers that sort as they do, in any number of dimensions.
+#pragma once
+
+#include <mmf/tensor.h>
+
+#include <numeric>
+
+namespace mmf {
+
+constexpr uint64_t kNoSite = ~uint64_t(0);
+
+struct Window {
+  static constexpr int kMostAxes = 6;
+
+  struct Axis {
+    int32_t fine, coarse, taps, stride, padding, dilation;
+    uint64_t step;  // What a key grows by along this axis.
+  };
+
+  int dims;
+  int64_t batch, taps = 1;
+  uint64_t batch_step = 1;
+  Axis axes[kMostAxes];
+
+  // Keys number the padded fine grid, so a tap's key is that of its window plus a constant, with no border.
+  Window(int64_t batch, const Ints& numbers) : dims(numbers.size() / 6), batch(batch) {
+    require(dims <= kMostAxes, "a sparse tensor may have at most ", kMostAxes, " spatial dimensions");
+    for (int i = dims - 1; i >= 0; --i) {
+      const auto at = [&](int field) { return int32_t(numbers[6 * i + field]); };
+      const Axis axis = axes[i] = {at(0), at(1), at(2), at(3), at(4), at(5), batch_step};
+      const int64_t read =
+          int64_t(axis.coarse - 1) * axis.stride + int64_t(axis.taps - 1) * axis.dilation + 1;
+      const int64_t side = greater(read, int64_t(axis.fine) + axis.padding);
+      require(double(batch_step) * side * greater<int64_t>(batch, 1) < 0x1p62,
+              "a sparse tensor's grid must have fewer than 2^62 sites, padding and batch included");
+      batch_step *= side, taps *= axis.taps;
+    }
+  }
+
+  MMF_INLINE bool has(const int32_t* site, bool is_coarse) const {
+    bool is_inside = site[0] >= 0 && site[0] < batch;
+    for (int i = 0; i < dims; ++i)
+      is_inside &= uint32_t(site[i + 1]) < uint32_t(is_coarse ? axes[i].coarse : axes[i].fine);
+    return is_inside;
+  }
+
+  // A coarse site has the key of what its first tap reads.
+  MMF_INLINE uint64_t key(const int32_t* site, bool is_coarse) const {
+    uint64_t result = site[0] * batch_step;
+    for (int i = 0; i < dims; ++i) {
+      const int64_t at = site[i + 1];
+      result += (is_coarse ? at * axes[i].stride : at + axes[i].padding) * axes[i].step;
+    }
+    return has(site, is_coarse) ? result : kNoSite;
+  }
+
+  MMF_INLINE void write_site(uint64_t key, bool is_coarse, int32_t* site) const {
+    site[0] = key / batch_step, key %= batch_step;
+    for (int i = 0; i < dims; ++i) {
+      const int64_t at = key / axes[i].step;
+      key %= axes[i].step;
+      site[i + 1] = is_coarse ? at / axes[i].stride : at - axes[i].padding;
+    }
+  }
+
+  MMF_INLINE uint64_t offset(int64_t tap) const {
+    uint64_t result = 0;
+    for (int i = dims - 1; i >= 0; tap /= axes[i--].taps)
+      result += tap % axes[i].taps * axes[i].dilation * axes[i].step;
+    return result;
+  }
+
+  // If so, a site's key as a coarse one is its key as a fine one, less `padding_offset`.
+  bool is_submanifold() const {
+    for (int i = 0; i < dims; ++i) {
+      if (axes[i].stride != 1 || axes[i].fine != axes[i].coarse) return false;
+    }
+    return true;
+  }
+
+  uint64_t padding_offset() const {
+    uint64_t result = 0;
+    for (int i = 0; i < dims; ++i) result += axes[i].padding * axes[i].step;
+    return result;
+  }
+
+  // The most sites that one can reach.
+  int64_t most_reached(bool transposed) const {
+    int64_t most = 1;
+    for (int i = 0; i < dims; ++i)
+      most *= ceil_div(axes[i].taps,
+                       transposed ? 1 : axes[i].stride / std::gcd(axes[i].stride, axes[i].dilation));
+    return most;
+  }
+
+  // Writes the keys of the sites that one reaches on the other grid, and returns how many there are.
+  MMF_INLINE int64_t reach(const int32_t* site, bool transposed, uint64_t* keys) const {
+    if (!has(site, transposed)) return 0;
+    int64_t count = 1;
+    keys[0] = site[0] * batch_step;
+    for (int i = 0; i < dims; ++i) {
+      const Axis& axis = axes[i];
+      const int64_t before = count, at = site[i + 1];
+      int64_t latest = 0;
+      count = 0;
+      for (int64_t tap = 0; tap < axis.taps; ++tap) {
+        const int64_t place =
+            transposed ? at * axis.stride + tap * axis.dilation : at + axis.padding - tap * axis.dilation;
+        const bool exists = transposed ? uint64_t(place - axis.padding) < uint64_t(axis.fine)
+                                       : place >= 0 && place < int64_t(axis.coarse) * axis.stride &&
+                                             uint32_t(place) % uint32_t(axis.stride) == 0;
+        if (!exists) continue;
+        // Each place along this axis gets a copy of the keys so far, made from the copy before it.
+        const uint64_t* source = keys + (count ? count - before : 0);
+        for (int64_t j = 0; j < before; ++j) keys[count + j] = source[j] + (place - latest) * axis.step;
+        count += before, latest = place;
+      }
+    }
+    return count;
+  }
+};
+
+}  // namespace mmf

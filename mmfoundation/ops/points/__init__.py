@@ -1,0 +1,3 @@
+"""Point clouds: sampling, neighbours, grouping, and points in boxes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Convolution and pooling on the occupied sites of a grid."""
+
+__all__: list[str] = []

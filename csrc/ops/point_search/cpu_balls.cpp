@@ -37,7 +37,7 @@ class BallGrid {
     }
     int64_t begin = 0;
     for (List& list : lists_) list.begin = begin, begin += list.size, list.size = 0;
-    balls_.resize(places.size());
+    balls_.resize(places.size() + 16);
     for (auto& axis : axes_) axis.resize(places.size() + kLanes);
     for (const auto& [list, ball] : places) {
       const int64_t at = lists_[list].begin + lists_[list].size++;
@@ -49,24 +49,33 @@ class BallGrid {
   uint64_t list_of(const A* point) const { return hash(cell(point[0]), cell(point[1]), cell(point[2])); }
   bool has_balls(uint64_t list) const { return lists_[list].size > 0; }
 
-  // Offers the point to each ball that holds it. One for which `take` returns false is dropped from the list.
-  template <class Take>
-  MMF_INLINE void offer(uint64_t which, const A* point, const Shell<A>& shell, const Take& take) {
-    List& list = lists_[which];
-    for (int64_t left = list.size; left > 0; left -= kLanes) {  // From the end, where dropping moves nothing.
-      const int64_t lanes = lesser<int64_t>(left, kLanes), first = list.begin + left - lanes;
+  // Writes the balls of a list that hold the point, and returns their number. It may write a vector past
+  // them.
+  MMF_INLINE int64_t find(uint64_t which, const A* point, const Shell<A>& shell, int32_t* found) const {
+    const List list = lists_[which];
+    int64_t count = 0;
+    for (int64_t first = list.begin, left = list.size; left > 0; first += kLanes, left -= kLanes) {
       const auto step = [&](int axis) { return simd::load(&axes_[axis][first]) - point[axis]; };
-      unsigned hits =
-          simd::bits(shell.holds(squared_length(step(0), step(1), step(2)))) & ((1u << lanes) - 1);
-      while (hits) {
-        const int lane = std::bit_width(hits) - 1;
-        hits ^= 1u << lane;
-        if (take(balls_[first + lane])) continue;
-        const int64_t last = list.begin + --list.size;
-        balls_[first + lane] = balls_[last];
-        for (auto& axis : axes_) axis[first + lane] = axis[last];
-      }
+      const unsigned hits = simd::bits(shell.holds(squared_length(step(0), step(1), step(2)))) &
+                            ((1u << lesser<int64_t>(left, kLanes)) - 1);
+#ifdef __AVX512F__
+      _mm512_storeu_si512(found + count,
+                          _mm512_maskz_compress_epi32(hits, _mm512_loadu_si512(&balls_[first])));
+      count += __builtin_popcount(hits);
+#else
+      simd::for_each_bit(hits, [&](int lane) { found[count++] = balls_[first + lane]; });
+#endif
     }
+    return count;
+  }
+
+  void drop(uint64_t which, int32_t ball) {
+    List& list = lists_[which];
+    const int64_t at = std::find(&balls_[list.begin], &balls_[list.begin + list.size], ball) - balls_.data();
+    if (at == list.begin + list.size) return;
+    const int64_t last = list.begin + --list.size;
+    balls_[at] = balls_[last];
+    for (auto& axis : axes_) axis[at] = axis[last];
   }
 
  private:
@@ -104,21 +113,35 @@ class BallGrid {
 template <class A>
 std::vector<int64_t> fill_balls(const A* points, int64_t count, const A* centres, int64_t balls,
                                 const Shell<A>& shell, double radius, int64_t slots, int32_t* members) {
-  constexpr int kRun = 256;
+  constexpr int kRun = 256, kHitsAtOnce = 1024;
   BallGrid<A> grid(centres, balls, radius);
   std::vector<int64_t> found(balls);
+  std::vector<int32_t> hit_balls(kHitsAtOnce + balls + 16);
+  std::vector<uint8_t> hit_points(hit_balls.size());  // Within the run.
   for (int64_t first = 0; first < count; first += kRun) {
     const int run = lesser<int64_t>(kRun, count - first);
     uint64_t lists[kRun];
     int near[kRun], kept = 0;
     for (int i = 0; i < run; ++i) lists[i] = grid.list_of(points + 3 * (first + i));
     for (int i = 0; i < run; ++i) near[kept] = i, kept += grid.has_balls(lists[i]);
-    for (int i = 0; i < kept; ++i) {
-      const int64_t point = first + near[i];
-      grid.offer(lists[near[i]], points + 3 * point, shell, [&](int32_t ball) {
-        if (found[ball] < slots) members[ball * slots + found[ball]++] = point;
-        return found[ball] < slots;
-      });
+    // Hits are listed before they are handed out, since a loop over each point's would be mispredicted.
+    for (int next = 0; next < kept;) {
+      int64_t hits = 0;
+      for (; next < kept && hits < kHitsAtOnce; ++next) {
+        const int own = near[next];
+        const int64_t end = hits + grid.find(lists[own], points + 3 * (first + own), shell, &hit_balls[hits]);
+        memset(&hit_points[hits], own, 16);
+        if (end - hits > 16) memset(&hit_points[hits], own, end - hits);
+        hits = end;
+      }
+      for (int64_t i = 0; i < hits; ++i) {
+        const int32_t ball = hit_balls[i];
+        if (found[ball] < slots) {
+          members[ball * slots + found[ball]++] = first + hit_points[i];
+        } else {
+          grid.drop(lists[hit_points[i]], ball);
+        }
+      }
     }
   }
   return found;

@@ -13,7 +13,7 @@ namespace {
 template <class A>
 class Sampler {
   using V = simd::Vec<A>;
-  static constexpr int kLanes = simd::kLanes<A>, kLeafSize = 64;
+  static constexpr int kLanes = simd::kLanes<A>, kLeafSize = 128;
 
  public:
   Sampler(const A* points, int64_t count)
@@ -65,12 +65,14 @@ class Sampler {
   }
 
   uint32_t least_rank_in_leaf(int64_t leaf, A gap) const {
-    uint64_t tied = 0;
-    for (int i = 0; i < kLeafSize; i += kLanes)
-      tied |= uint64_t(simd::bits(simd::load(&gaps_[leaf * kLeafSize + i]) == gap)) << i;
     uint32_t least = TieOrder::kLast;
-    for (; tied; tied &= tied - 1)
-      least = lesser(least, ties_.rank(tree_.order[leaf * kLeafSize + __builtin_ctzll(tied)].item));
+    for (int64_t first = leaf * kLeafSize; first < (leaf + 1) * kLeafSize; first += 64) {
+      uint64_t tied = 0;
+      for (int i = 0; i < 64; i += kLanes)
+        tied |= uint64_t(simd::bits(simd::load(&gaps_[first + i]) == gap)) << i;
+      for (; tied; tied &= tied - 1)
+        least = lesser(least, ties_.rank(tree_.order[first + __builtin_ctzll(tied)].item));
+    }
     return least;
   }
 

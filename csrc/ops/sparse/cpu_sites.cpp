@@ -4,6 +4,7 @@
 #include <mmf/threads.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "table.h"
 #include "window.h"
@@ -11,8 +12,7 @@
 namespace mmf {
 namespace {
 
-void check_site(const Window& window, const int32_t* site, bool is_coarse) {
-  if (window.has(site, is_coarse)) return;
+void refuse_site(const Window& window, const int32_t* site, bool is_coarse) {
   std::ostringstream given, limits;
   given << site[0], limits << window.batch;
   for (int i = 0; i < window.dims; ++i)
@@ -32,7 +32,7 @@ struct SortedSites {
     const int32_t* site = sites.data<int32_t>();
     for (size_t i = 0; i < entries.size(); ++i, site += window.dims + 1) {
       entries[i] = {window.key(site, is_coarse), int32_t(i)};
-      if (entries[i].key == kNoSite) check_site(window, site, is_coarse);
+      if (entries[i].key == kNoSite) refuse_site(window, site, is_coarse);
     }
     radix_sort(entries);
     keys.reserve(entries.size() + 1), rows.reserve(entries.size() + 1);
@@ -47,6 +47,45 @@ struct SortedSites {
     std::copy(rows.begin(), rows.end(), all_rows);
   }
 };
+
+// The keys of the sites that are reached, in no order and with a few repeats. The inner loops go over a run
+// of sites, and do not branch.
+std::vector<uint64_t> reached_keys(const In& sites, const Window& window, bool transposed) {
+  const int64_t width = window.dims + 1, most = window.most_reached(transposed),
+                longest_run = ceil_div(1024, most);
+  std::vector<uint64_t> keys, candidates(most * longest_run), parts(longest_run);
+  const int bits = std::bit_width(uint64_t(sites.size[0] + 1));
+  std::vector<uint64_t> recent(uint64_t(1) << bits, kNoSite);  // The last key of each hash.
+  for (int64_t first = 0; first < sites.size[0]; first += longest_run) {
+    const int32_t* own = sites.data<int32_t>() + first * width;
+    const int64_t run = lesser(longest_run, sites.size[0] - first);
+    for (int64_t i = 0; i < run; ++i) {
+      if (!window.has(own + i * width, transposed)) refuse_site(window, own + i * width, transposed);
+      candidates[i] = own[i * width] * window.batch_step;
+    }
+    int64_t count = run;
+    for (int d = 0; d < window.dims; ++d) {
+      const Window::Axis axis = window.axes[d];
+      // Each choice gets a copy of the keys so far, and the first gets the keys themselves.
+      for (int64_t choice = axis.choices(transposed) - 1; choice >= 0; --choice) {
+        for (int64_t i = 0; i < run; ++i) parts[i] = axis.reach(own[i * width + d + 1], choice, transposed);
+        for (int64_t at = 0; at < count; at += run) {
+          for (int64_t i = 0; i < run; ++i)
+            candidates[choice * count + at + i] = add_to_key(candidates[at + i], parts[i]);
+        }
+      }
+      count *= axis.choices(transposed);
+    }
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const uint64_t key = candidates[i];
+      uint64_t& before = recent[key * 0x9e3779b97f4a7c15 >> (64 - bits)];
+      candidates[kept] = key, kept += (before != key) & (key != kNoSite), before = key;
+    }
+    keys.insert(keys.end(), candidates.begin(), candidates.begin() + kept);
+  }
+  return keys;
+}
 
 // Fills the table's rows for one line of taps along the last axis. Several parts of the list are merged at
 // once, since each merge must wait for its own last comparison.
@@ -97,14 +136,7 @@ void merge_line(const SortedSites& fine, const std::vector<uint64_t>& windows, u
 Out reached_sites(Context& context, const In& sites, int64_t batch, const Ints& numbers, bool transposed) {
   const Window window(batch, numbers);
   const int width = window.dims + 1;
-  std::vector<uint64_t> keys, own(window.most_reached(transposed));
-  keys.reserve(4 * sites.size[0]);
-  const int32_t* site = sites.data<int32_t>();
-  for (int64_t i = 0; i < sites.size[0]; ++i, site += width) {
-    const int64_t count = window.reach(site, transposed, own.data());
-    if (count == 0) check_site(window, site, transposed);
-    for (int64_t j = 0; j < count; ++j) keys.push_back(own[j]);
-  }
+  std::vector<uint64_t> keys = reached_keys(sites, window, transposed);
   require(keys.size() <= INT32_MAX, "a sparse convolution may have at most ", INT32_MAX, " pairs of sites");
   radix_sort(keys, [](uint64_t key) { return key; });
   size_t distinct = !keys.empty();

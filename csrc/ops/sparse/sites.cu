@@ -20,10 +20,24 @@ struct KeyOfSite {
   }
 };
 
-struct Listed {
-  const uint64_t* keys;
+// Candidate i is one combination of the axes' choices, for the site i / most.
+struct KeyOfCandidate {
+  const int32_t* sites;
+  Window window;
+  bool transposed;
+  int64_t most;
 
-  __device__ uint64_t operator()(int64_t i) const { return keys[i]; }
+  __device__ uint64_t operator()(int64_t i) const {
+    const int32_t* site = sites + i / most * (window.dims + 1);
+    if (!window.has(site, transposed)) return kNoSite;
+    uint64_t key = site[0] * window.batch_step;
+    for (int d = 0; d < window.dims; ++d) {
+      const int32_t choices = window.axes[d].choices(transposed);
+      key = add_to_key(key, window.axes[d].reach(site[d + 1], i % choices, transposed));
+      i /= choices;
+    }
+    return key;
+  }
 };
 
 struct IsNewSite {
@@ -33,15 +47,6 @@ struct IsNewSite {
     return keys[i] != kNoSite && (i == 0 || keys[i - 1] != keys[i]);
   }
 };
-
-__global__ void list_reached(const int32_t* sites, int64_t count, Window window, bool transposed,
-                             int64_t most, uint64_t* keys) {
-  const int64_t i = thread_index();
-  if (i >= count) return;
-  keys += i * most;
-  for (int64_t j = window.reach(sites + i * (window.dims + 1), transposed, keys); j < most; ++j)
-    keys[j] = kNoSite;
-}
 
 __global__ void write_sites(const uint64_t* keys, int64_t count, Chosen chosen, Window window, bool is_coarse,
                             int32_t* sites) {
@@ -86,10 +91,7 @@ Out reached_sites(Context& context, const In& sites, int64_t batch, const Ints& 
   const Window window(batch, numbers);
   const int64_t most = window.most_reached(transposed), count = sites.size[0] * most;
   require(count <= INT32_MAX, "a sparse convolution may have at most ", INT32_MAX, " pairs of sites");
-  uint64_t* keys = context.scratch<uint64_t>(count);
-  launch_threads(context, list_reached, sites.size[0], sites.data<int32_t>(), sites.size[0], window,
-                 transposed, most, keys);
-  const Sorted sorted = sort(context, count, Listed{keys});
+  const Sorted sorted = sort(context, count, KeyOfCandidate{sites.data<int32_t>(), window, transposed, most});
   const Chosen chosen = choose(context, count, IsNewSite{sorted.keys});
   const Out reached = context.output<int32_t>({read_back(context, chosen.total), window.dims + 1});
   launch_threads(context, write_sites, count, sorted.keys, count, chosen, window, !transposed,

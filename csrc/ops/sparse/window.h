@@ -9,12 +9,40 @@ namespace mmf {
 
 constexpr uint64_t kNoSite = ~uint64_t(0);
 
+MMF_INLINE uint64_t add_to_key(uint64_t key, uint64_t part) {
+  return key == kNoSite || part == kNoSite ? kNoSite : key + part;
+}
+
 struct Window {
   static constexpr int kMostAxes = 6;
 
   struct Axis {
     int32_t fine, coarse, taps, stride, padding, dilation;
-    uint64_t step;  // What a key grows by along this axis.
+    uint64_t step;    // What a key grows by along this axis.
+    int32_t period;   // Between the taps that read one fine site.
+    int32_t windows;  // The most that hold one fine site.
+
+    // How many positions on the other grid one position can reach.
+    MMF_INLINE int32_t choices(bool transposed) const { return transposed ? taps : windows; }
+
+    // One of those positions, as its part of a key; or kNoSite.
+    MMF_INLINE uint64_t reach(int64_t position, int64_t choice, bool transposed) const {
+      if (transposed) {
+        const uint64_t place = position * stride + choice * dilation;
+        return place * step | -uint64_t(place - padding >= uint64_t(fine));
+      }
+      const int64_t tap = first_tap(position + padding) + choice * period;
+      const uint64_t place = position + padding - tap * dilation;
+      return place * step | -uint64_t((tap >= taps) | (place >= uint64_t(coarse) * stride));
+    }
+
+    // The first tap that reads a place on the padded fine grid, or `taps`.
+    MMF_INLINE int32_t first_tap(uint32_t place) const {
+      if (dilation == 1) return stride & (stride - 1) ? place % stride : place & (stride - 1);
+      int32_t tap = 0;
+      while (tap < taps && (place - int64_t(tap) * dilation) % stride) ++tap;
+      return tap;
+    }
   };
 
   int dims;
@@ -27,7 +55,8 @@ struct Window {
     require(dims <= kMostAxes, "a sparse tensor may have at most ", kMostAxes, " spatial dimensions");
     for (int i = dims - 1; i >= 0; --i) {
       const auto at = [&](int field) { return int32_t(numbers[6 * i + field]); };
-      const Axis axis = axes[i] = {at(0), at(1), at(2), at(3), at(4), at(5), batch_step};
+      const int32_t period = at(3) / std::gcd(at(3), at(5)), windows = ceil_div(at(2), period);
+      const Axis axis = axes[i] = {at(0), at(1), at(2), at(3), at(4), at(5), batch_step, period, windows};
       const int64_t read =
           int64_t(axis.coarse - 1) * axis.stride + int64_t(axis.taps - 1) * axis.dilation + 1;
       const int64_t side = greater(read, int64_t(axis.fine) + axis.padding);
@@ -84,39 +113,11 @@ struct Window {
     return result;
   }
 
-  // The most sites that one can reach.
+  // The most sites that one can reach: one for each combination of the axes' choices.
   int64_t most_reached(bool transposed) const {
     int64_t most = 1;
-    for (int i = 0; i < dims; ++i)
-      most *= ceil_div(axes[i].taps,
-                       transposed ? 1 : axes[i].stride / std::gcd(axes[i].stride, axes[i].dilation));
+    for (int i = 0; i < dims; ++i) most *= axes[i].choices(transposed);
     return most;
-  }
-
-  // Writes the keys of the sites that one reaches on the other grid, and returns how many there are.
-  MMF_INLINE int64_t reach(const int32_t* site, bool transposed, uint64_t* keys) const {
-    if (!has(site, transposed)) return 0;
-    int64_t count = 1;
-    keys[0] = site[0] * batch_step;
-    for (int i = 0; i < dims; ++i) {
-      const Axis& axis = axes[i];
-      const int64_t before = count, at = site[i + 1];
-      int64_t latest = 0;
-      count = 0;
-      for (int64_t tap = 0; tap < axis.taps; ++tap) {
-        const int64_t place =
-            transposed ? at * axis.stride + tap * axis.dilation : at + axis.padding - tap * axis.dilation;
-        const bool exists = transposed ? uint64_t(place - axis.padding) < uint64_t(axis.fine)
-                                       : place >= 0 && place < int64_t(axis.coarse) * axis.stride &&
-                                             uint32_t(place) % uint32_t(axis.stride) == 0;
-        if (!exists) continue;
-        // Each place along this axis gets a copy of the keys so far, made from the copy before it.
-        const uint64_t* source = keys + (count ? count - before : 0);
-        for (int64_t j = 0; j < before; ++j) keys[count + j] = source[j] + (place - latest) * axis.step;
-        count += before, latest = place;
-      }
-    }
-    return count;
   }
 };
 

@@ -47,7 +47,7 @@ def test_windows(device, window, transposed):
     del options["kernel_size"]
     y, wanted = layer(x), dense(x.dense(), weight, layer.bias, **options)
     reached = dense((x.dense() != 0).float(), torch.ones_like(weight), **options)[:, 0] > 0.5
-    assert (y.spatial_shape, y.indices.tolist()) == ([*wanted.shape[2:]], reached.nonzero().tolist())
+    assert (y.spatial_shape, sorted(y.indices.tolist())) == ([*wanted.shape[2:]], reached.nonzero().tolist())
     assert_same_function(y.features, at_sites(wanted, y), x.features, *layer.parameters())
 
 

@@ -1,5 +1,6 @@
 """Checks and casts that the image functions share."""
 
+import functools
 from collections.abc import Collection
 
 import cv2
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 __all__ = [
     "CV2_DTYPES",
     "CV2_FILTERS",
+    "border_fill",
     "check_choice",
     "check_color",
     "check_image",
@@ -28,6 +30,7 @@ CV2_FILTERS = {
     "lanczos": cv2.INTER_LANCZOS4,
 }
 CV2_DTYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32, np.float64)))
+_PLAIN = frozenset((int, float))
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -61,29 +64,48 @@ def dense(img: np.ndarray) -> np.ndarray:
     return cv2.flip(img[:, ::-1], 1).reshape(img.shape)
 
 
-def per_channel(name: str, value: ArrayLike, img: np.ndarray) -> np.ndarray:
-    """Return one float64 for each channel of `img`, from as many numbers or from one, even repeated."""
-    values, channels = np.ravel(value), count_channels(img)
-    if values.dtype.kind not in "biuf":
+def per_channel(name: str, value: ArrayLike, img: np.ndarray) -> list[float]:
+    """Return one float for each channel of `img`, from as many numbers or from one, even repeated."""
+    channels = count_channels(img)
+    if type(value) in _PLAIN:  # On a small image, numpy would take longer here than OpenCV's work.
+        return [float(value)] * channels  # type: ignore[arg-type]
+    if type(value) is tuple and _PLAIN.issuperset(map(type, value)):
+        values = list(map(float, value))
+    elif (array := np.asarray(value)).dtype.kind in "biuf":
+        values = array.astype(float).ravel().tolist()
+    else:
         raise TypeError(f"{name} must be a number or a sequence of numbers, got {value!r}")
-    if values.size == channels:
-        return values.astype(np.float64)
-    if len(set(values.tolist())) != 1:
-        raise ValueError(f"{name} has {values.size} values, but the image has {channels} channel(s)")
-    return np.full(channels, values[0], np.float64)
+    if len(values) == channels:
+        return values
+    if len(set(values)) != 1:
+        raise ValueError(f"{name} has {len(values)} values, but the image has {channels} channel(s)")
+    return values[:1] * channels
 
 
-def repeat_pixel(pixel: np.ndarray, img: np.ndarray) -> np.ndarray:
+def border_fill(name: str, value: ArrayLike, img: np.ndarray) -> list[float]:
+    """Like `per_channel`, but as in OpenCV a colour also fits grey, by its first value, and BGRA, with 0."""
+    if isinstance(value, (tuple, list)) and len(value) == 3 and count_channels(img) in (1, 4):
+        value = (*value, 0)[: count_channels(img)]
+    return per_channel(name, value, img)
+
+
+def repeat_pixel(pixel: ArrayLike, img: np.ndarray) -> np.ndarray:
     """Return a row of `img` filled with `pixel`. numpy broadcasts a row much faster than three numbers."""
     return np.full(img.shape[1:], saturate(pixel, img.dtype))
 
 
-def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def saturate(values: ArrayLike, dtype: np.dtype) -> np.ndarray:
     """Cast as OpenCV does: to an integer type by rounding and clipping, where numpy truncates and wraps."""
     if dtype.kind == "f":
-        return values.astype(dtype)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.rint(values).clip(low, high).astype(dtype)
+        return np.asarray(values).astype(dtype)
+    low, high = _limits(dtype)
+    rounded = np.asarray(np.rint(values))
+    return rounded.clip(low, high, out=rounded).astype(dtype)
+
+
+@functools.cache
+def _limits(dtype: np.dtype) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def survives_as(img: np.ndarray, dtype: DTypeLike) -> bool:

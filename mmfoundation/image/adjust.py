@@ -1,7 +1,7 @@
 """Adjusting BGR images with values from 0 to 255. A `factor` of 1 changes nothing, and more exaggerates.
 
 `backend` is "cv2" (the default, whatever `use_backend` says) or "pillow", which takes only uint8 colour
-images. The two round differently.
+images. The two round differently. Pillow, and `adjust_hue` with either, drop the alpha of a BGRA image.
 """
 
 from collections.abc import Callable
@@ -36,9 +36,9 @@ def adjust_brightness(img: np.ndarray, factor: float = 1.0, backend: str | None 
 
 def adjust_contrast(img: np.ndarray, factor: float = 1.0, backend: str | None = None) -> np.ndarray:
     """Blend an (H, W, 3) image with its mean grey, which a `factor` of 0 gives."""
-    check_color(img)
     if _is_pillow(backend):
         return _enhance(img, ImageEnhance.Contrast, factor)
+    check_color(img)
     gray = bgr2gray(img)
     return _blend(img, np.full_like(img, round(float(gray.sum()) / gray.size)), factor)
 
@@ -50,9 +50,9 @@ def adjust_color(
 
     `beta` is `1 - alpha` by default. Pillow uses `alpha` alone.
     """
-    check_color(img)
     if _is_pillow(backend):
         return _enhance(img, ImageEnhance.Color, alpha)
+    check_color(img)
     beta = 1 - alpha if beta is None else beta
     return cv2.addWeighted(img, alpha, gray2bgr(bgr2gray(img)), beta, gamma).clip(0, 255)
 
@@ -68,7 +68,7 @@ def adjust_sharpness(img: np.ndarray, factor: float = 1.0, kernel: ArrayLike | N
 
 def adjust_hue(img: np.ndarray, hue_factor: float, backend: str | None = None) -> np.ndarray:
     """Turn the hues of an (H, W, 3) image by a part of the circle, from -0.5 to 0.5, at 8-bit precision."""
-    check_color(img)
+    img = _without_alpha(img)
     if not -0.5 <= hue_factor <= 0.5:
         raise ValueError(f"hue_factor must be from -0.5 to 0.5, got {hue_factor}")
     turn = np.uint8(int(hue_factor * 255) % 256)  # Adding it wraps around, as hue does.
@@ -115,8 +115,15 @@ def _enhance(img: np.ndarray, enhancer: Callable[[Image.Image], Any], factor: fl
     return _from_pillow(enhancer(_to_pillow(img)).enhance(factor))
 
 
+def _without_alpha(img: np.ndarray) -> np.ndarray:
+    check_image(img)
+    colors = img[..., :3] if img.shape[2:] == (4,) else img
+    check_color(colors)
+    return colors
+
+
 def _to_pillow(img: np.ndarray) -> Image.Image:
-    check_color(img)
+    img = _without_alpha(img)
     if img.dtype != np.uint8:
         raise TypeError(f"the pillow backend takes uint8, got {img.dtype}")
     return Image.fromarray(bgr2rgb(img))

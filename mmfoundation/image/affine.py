@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from mmfoundation.image._arrays import (
     CV2_DTYPES,
     CV2_FILTERS,
+    border_fill,
     check_choice,
     check_image,
-    count_channels,
     dense,
-    per_channel,
     saturate,
 )
 
@@ -21,6 +20,7 @@ __all__ = ["imflip", "imflip_", "imrotate", "imshear", "imtranslate"]
 
 _FLIPPED_AXES = {"horizontal": (1,), "vertical": (0,), "diagonal": (0, 1)}
 _MATRIX_ROWS = {"horizontal": 0, "vertical": 1}
+_IDENTITY = np.eye(2, 3, dtype=np.float32)
 _BORDERS = {
     name: getattr(cv2, f"BORDER_{name.upper()}")
     for name in ("constant", "replicate", "reflect", "reflect_101", "wrap")
@@ -69,14 +69,14 @@ def imrotate(
     check_image(img)
     if auto_bound and center is not None:
         raise ValueError(f"auto_bound chooses the centre itself, got center={center}")
-    size = np.array(img.shape[1::-1])
-    x, y = (size - 1) / 2 if center is None else center
+    size: Sequence[int] = img.shape[1::-1]
+    x, y = ((size[0] - 1) / 2, (size[1] - 1) / 2) if center is None else center
     matrix = cv2.getRotationMatrix2D((float(x), float(y)), -float(angle), float(scale))
     if auto_bound:
         bounds = (np.abs(matrix[:, :2]) * size).sum(axis=1)
         matrix[:, 2] += (bounds - size) / 2
-        size = np.rint(bounds).astype(int).clip(1)
-    return _warp(img, matrix, border_value, interpolation, border_mode, size.tolist())
+        size = [max(round(side), 1) for side in bounds.tolist()]
+    return _warp(img, matrix, border_value, interpolation, border_mode, size)
 
 
 def imshear(
@@ -91,7 +91,7 @@ def imshear(
     The other arguments are those of `imrotate`.
     """
     check_choice("direction", direction, _MATRIX_ROWS)
-    matrix, row = np.eye(2, 3, dtype=np.float32), _MATRIX_ROWS[direction]
+    matrix, row = _IDENTITY.copy(), _MATRIX_ROWS[direction]
     matrix[row, 1 - row] = magnitude
     return _warp(img, matrix, border_value, interpolation)
 
@@ -108,7 +108,7 @@ def imtranslate(
     The other arguments are those of `imrotate`.
     """
     check_choice("direction", direction, _MATRIX_ROWS)
-    matrix = np.eye(2, 3, dtype=np.float32)
+    matrix = _IDENTITY.copy()
     matrix[_MATRIX_ROWS[direction], 2] = offset
     return _warp(img, matrix, border_value, interpolation)
 
@@ -127,22 +127,20 @@ def _warp(
     if not img.size:
         raise ValueError(f"cannot warp an empty image of shape {img.shape}")
     width, height = size or img.shape[1::-1]
-    if isinstance(border_value, tuple | list) and len(border_value) == 3 and count_channels(img) in (1, 4):
-        border_value = [*border_value, 0][: count_channels(img)]
-    fill = per_channel("border_value", border_value, img)
-    source = np.atleast_3d(dense(img) if img.dtype in CV2_DTYPES else img.astype(np.float64))
-    # OpenCV takes four fill values, and only its simple filters take more than four channels.
-    step = 128 if interpolation not in ("bicubic", "lanczos") and (fill == fill[0]).all() else 4
-    parts = [
-        cv2.warpAffine(
-            source[..., first : first + step],
-            matrix,
-            (width, height),
-            flags=CV2_FILTERS[interpolation],
-            borderMode=_BORDERS[border_mode],
-            borderValue=fill[first : first + 4].tolist() if step == 4 else [fill[0]] * 4,
+    fill = border_fill("border_value", border_value, img)
+    source = dense(img) if img.dtype in CV2_DTYPES else img.astype(np.float64)
+    modes = CV2_FILTERS[interpolation], _BORDERS[border_mode]
+    if len(fill) <= 4:
+        warped = cv2.warpAffine(source, matrix, (width, height), None, *modes, fill)
+    else:
+        # OpenCV takes four fill values, and only its simple filters take more than four channels.
+        step = 128 if interpolation not in ("bicubic", "lanczos") and len(set(fill)) == 1 else 4
+        parts = ((source[..., at : at + step], fill[at : at + 4]) for at in range(0, len(fill), step))
+        warped = np.dstack(
+            [
+                cv2.warpAffine(part, matrix, (width, height), None, *modes, (some * 4)[:4])
+                for part, some in parts
+            ]
         )
-        for first in range(0, fill.size, step)
-    ]
-    warped = (np.dstack(parts) if len(parts) > 1 else parts[0]).reshape(height, width, *img.shape[2:])
+    warped = warped.reshape(height, width, *img.shape[2:])
     return warped if warped.dtype == img.dtype else saturate(warped, img.dtype)

@@ -23,9 +23,10 @@ __all__ = [
     "ycbcr2rgb",
 ]
 
+_COLOR_DTYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.float32)))  # What cvtColor takes.
 # ITU-R BT.601 with Y in 16..235, to the digits that MATLAB publishes. Rows are inputs and columns outputs.
 _RGB_TO_YCBCR = np.array([[65.481, -37.797, 112.0], [128.553, -74.203, -93.786], [24.966, 112.0, -18.214]])
-_YCBCR_OFFSET = np.array([16, 128, 128])
+_YCBCR_OFFSET = np.array([16.0, 128.0, 128.0])
 _YCBCR_TO_RGB = np.array([[456621, 456621, 456621], [0, -153632, 791071], [625893, -318811, 0]]) / 1e8
 _RGB_OFFSET = np.array([-222.921, 135.576, -276.836])
 
@@ -47,7 +48,7 @@ def bgr2rgb(img: np.ndarray) -> np.ndarray:
     check_image(img)
     if count_channels(img) not in (1, 3, 4):
         raise ValueError(f"img must have 1, 3 or 4 channels, got shape {img.shape}")
-    if img.size and img.dtype in (np.uint8, np.uint16, np.float32):
+    if img.size and img.dtype in _COLOR_DTYPES:
         return cv2.cvtColor(dense(img), cv2.COLOR_BGR2RGB)
     return np.dstack([img] * 3) if count_channels(img) == 1 else img[..., 2::-1].copy()
 
@@ -126,7 +127,9 @@ def ycbcr2bgr(img: np.ndarray) -> np.ndarray:
 
 def _to_ycbcr(img: np.ndarray, matrix: np.ndarray, y_only: bool) -> np.ndarray:
     outputs = 0 if y_only else slice(None)
-    return _from_levels(_to_unit(img) @ matrix[:, outputs].copy() + _YCBCR_OFFSET[outputs], img.dtype)
+    levels = _to_unit(img) @ matrix[:, outputs].copy()
+    levels += _YCBCR_OFFSET[outputs]
+    return _from_levels(levels, img.dtype)
 
 
 def _to_unit(img: np.ndarray) -> np.ndarray:
@@ -134,7 +137,7 @@ def _to_unit(img: np.ndarray) -> np.ndarray:
         raise TypeError(f"img must be uint8 or float32, got {img.dtype}")
     if img.shape[-1:] != (3,):
         raise ValueError(f"img must have shape (..., 3), got {img.shape}")
-    return img.astype(np.float32) / 255 if img.dtype == np.uint8 else img
+    return np.divide(img, 255, dtype=np.float32) if img.dtype == np.uint8 else img
 
 
 def _from_levels(levels: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -14,11 +14,11 @@ from PIL import Image
 from mmfoundation.image._arrays import (
     CV2_DTYPES,
     CV2_FILTERS,
+    border_fill,
     check_choice,
     check_image,
     count_channels,
     dense,
-    per_channel,
     repeat_pixel,
     saturate,
 )
@@ -174,13 +174,13 @@ def rescale_size(old_size: Sequence[int], scale: float | Sequence[int], return_s
     """
     if isinstance(scale, (tuple, list)) and len(scale) == 2:
         factor = min(max(scale) / max(old_size), min(scale) / min(old_size))
-    elif isinstance(scale, float | Real):
+    elif isinstance(scale, (float, Real)):
         factor = scale
     else:
         raise TypeError(f"scale must be a number or a pair of side lengths, got {scale!r}")
     if not factor > 0:
         raise ValueError(f"scale must be positive, got {scale}")
-    size = scale_size(old_size, factor)
+    size = _scale_side(old_size[0], float(factor)), _scale_side(old_size[1], float(factor))
     return (size, factor) if return_scale else size
 
 
@@ -211,19 +211,27 @@ def impad(
         img: Shape (H, W) or (H, W, C).
         shape: The (height, width) to reach by padding at the bottom and the right. Nothing is cropped.
         padding: One width for all sides, (left and right, top and bottom), or (left, top, right, bottom).
-        pad_val: The "constant" fill: one number for all channels, or one for each.
+        pad_val: The "constant" fill: one number for all channels, or one for each; see `imrotate`.
         padding_mode: "constant", "edge", "reflect" or "symmetric", as in `numpy.pad`.
     """
     check_image(img)
     check_choice("padding_mode", padding_mode, _CV2_BORDERS)
     if (shape is None) == (padding is None):
         raise ValueError(f"give either shape or padding, got shape={shape} and padding={padding}")
+    if shape is None:
+        return _pad(img, _four_sides(padding), pad_val, padding_mode)
+    try:
+        bottom, right = operator.index(shape[0]) - img.shape[0], operator.index(shape[1]) - img.shape[1]
+    except (IndexError, TypeError):
+        raise ValueError(f"shape must start with two integers (height, width), got {shape}") from None
+    return _pad(img, (0, 0, max(right, 0), max(bottom, 0)), pad_val, padding_mode)
+
+
+def _pad(img: np.ndarray, sides: Sequence[int], pad_val: ArrayLike, padding_mode: str) -> np.ndarray:
     height, width = img.shape[:2]
-    if shape is not None:
-        padding = (0, 0, max(shape[1] - width, 0), max(shape[0] - height, 0))
-    left, top, right, bottom = _four_sides(padding)
+    left, top, right, bottom = sides
     padded_shape = (top + height + bottom, left + width + right, *img.shape[2:])
-    fill = _fill_values(pad_val, img) if padding_mode == "constant" else [0]
+    fill = border_fill("pad_val", pad_val, img) if padding_mode == "constant" else [0]
 
     if img.size and img.dtype in CV2_DTYPES and count_channels(img) <= 4:
         border = _CV2_BORDERS[padding_mode]
@@ -234,7 +242,7 @@ def impad(
         widths = [(top, bottom), (left, right), (0, 0)][: img.ndim]
         return np.pad(img, widths, padding_mode)  # type: ignore[call-overload]
     padded = np.empty(padded_shape, img.dtype)
-    padded[:] = repeat_pixel(np.array(fill, np.float64), padded)
+    padded[:] = repeat_pixel(fill, padded)
     padded[top : top + height, left : left + width] = img
     return padded
 
@@ -249,16 +257,10 @@ def _four_sides(padding: Any) -> list[int]:
     return sides * (4 // len(sides))
 
 
-def _fill_values(pad_val: ArrayLike, img: np.ndarray) -> list[float]:
-    if isinstance(pad_val, int | float):  # The usual case, in which numpy would take longer than the padding.
-        return [float(pad_val)] * count_channels(img)
-    return per_channel("pad_val", pad_val, img).tolist()
-
-
 def impad_to_multiple(img: np.ndarray, divisor: int, pad_val: ArrayLike = 0) -> np.ndarray:
     """Pad at the bottom and the right until `divisor` divides the height and the width."""
     check_image(img)
-    if divisor < 1:
+    if not isinstance(divisor, (int, np.integer)) or divisor < 1:
         raise ValueError(f"divisor must be a positive integer, got {divisor}")
     height, width = img.shape[:2]
-    return impad(img, padding=(0, 0, -width % divisor, -height % divisor), pad_val=pad_val)
+    return _pad(img, (0, 0, -width % divisor, -height % divisor), pad_val, "constant")

@@ -1,12 +1,17 @@
 """Functions that change pixel values and leave the geometry alone."""
 
-import functools
-
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmfoundation.image._arrays import check_image, count_channels, dense, per_channel, repeat_pixel
+from mmfoundation.image._arrays import (
+    CV2_DTYPES,
+    check_image,
+    count_channels,
+    dense,
+    per_channel,
+    repeat_pixel,
+)
 from mmfoundation.image.colorspace import bgr2rgb, rgb2bgr
 
 __all__ = ["imdenormalize", "imnormalize", "imnormalize_"]
@@ -19,35 +24,30 @@ def imnormalize(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool =
         img: An image of any dtype.
         mean: One number, or one for each channel, in the channel order of the result.
         std: Likewise.
-        to_rgb: Turn BGR into RGB first. A one-channel image has no order to turn.
+        to_rgb: Turn BGR into RGB first. One channel has no order to turn, and four are left in
+            theirs, which is what models trained on mmcv saw.
     """
     check_image(img)
-    if img.dtype != np.uint8 or not img.size or count_channels(img) not in (1, 3):
-        return imnormalize_(dense(img).astype(np.float32, order="C"), mean, std, to_rgb)
-    table = _normalized_levels(
-        per_channel("mean", mean, img).tobytes(), per_channel("std", std, img).tobytes()
-    )
-    levels = bgr2rgb(img) if to_rgb and count_channels(img) == 3 else dense(img)
-    return cv2.LUT(levels, table).reshape(img.shape)
-
-
-@functools.lru_cache(maxsize=8)
-def _normalized_levels(mean: bytes, std: bytes) -> np.ndarray:
-    """What each of the 256 levels becomes in each channel. Looking that up takes one pass, not three."""
-    offset, scale = np.frombuffer(mean), np.frombuffer(std)
-    levels = np.arange(256, dtype=np.float32).reshape(1, 256, 1).repeat(offset.size, axis=2)
-    return imnormalize_(levels, offset, scale, to_rgb=False)
+    _check_swap(img, to_rgb)
+    # Swapping first moves a quarter of the bytes that swapping floats would.
+    ordered = bgr2rgb(img) if to_rgb and count_channels(img) == 3 else dense(img)
+    return imnormalize_(ordered.astype(np.float32, order="C", copy=ordered is img), mean, std, to_rgb=False)
 
 
 def imnormalize_(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool = True) -> np.ndarray:
     """Do `imnormalize` in place on a floating-point image, and return it."""
     offset, scale = _statistics(img, mean, std, to_rgb)
-    if not scale.all():
+    if not all(scale):
         raise ValueError(f"std must not be zero, got {std!r}")
-    np.subtract(
-        bgr2rgb(img) if to_rgb and count_channels(img) == 3 else img, repeat_pixel(offset, img), out=img
-    )
-    img *= repeat_pixel(1 / scale, img)  # Dividing would round differently from mmcv.
+    gain = [1 / each for each in scale]  # Dividing would round differently from mmcv.
+    ordered = bgr2rgb(img) if to_rgb and count_channels(img) == 3 else img
+    # OpenCV is quicker, but cannot tell an image a few pixels across from a list of numbers.
+    if img.flags.carray and img.dtype in CV2_DTYPES and len(gain) <= 4 and min(img.shape[:2]) > 4:
+        cv2.subtract(ordered, tuple(offset), img)  # type: ignore[call-overload]
+        cv2.multiply(img, tuple(gain), img)  # type: ignore[call-overload]
+    else:
+        np.subtract(ordered, repeat_pixel(offset, img), out=img)
+        img *= repeat_pixel(gain, img)
     return img
 
 
@@ -59,10 +59,14 @@ def imdenormalize(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_bgr: bool
     return rgb2bgr(restored) if to_bgr and count_channels(img) == 3 else restored
 
 
-def _statistics(img: np.ndarray, mean: ArrayLike, std: ArrayLike, swap: bool) -> tuple[np.ndarray, ...]:
+def _statistics(img: np.ndarray, mean: ArrayLike, std: ArrayLike, swap: bool) -> tuple[list[float], ...]:
     check_image(img)
     if img.dtype.kind != "f":
         raise TypeError(f"img must be floating point, got {img.dtype}")
-    if swap and count_channels(img) not in (1, 3):
-        raise ValueError(f"cannot swap BGR and RGB in shape {img.shape}; set to_rgb or to_bgr to False")
+    _check_swap(img, swap)
     return per_channel("mean", mean, img), per_channel("std", std, img)
+
+
+def _check_swap(img: np.ndarray, swap: bool) -> None:
+    if swap and count_channels(img) not in (1, 3, 4):
+        raise ValueError(f"cannot swap BGR and RGB in shape {img.shape}; set to_rgb or to_bgr to False")

@@ -1,5 +1,6 @@
 """Taking rectangles out of an image, and blanking them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,13 +26,15 @@ def imcrop(img: np.ndarray, bboxes: ArrayLike, scale: float = 1.0, pad_fill: Arr
     boxes = np.asarray(bboxes)
     if boxes.ndim not in (1, 2) or boxes.shape[-1] != 4:
         raise ValueError(f"bboxes must have shape (4,) or (N, 4), got {boxes.shape}")
-    if not np.isfinite(boxes).all():
+    if boxes.dtype.kind not in "iu" and not all(map(math.isfinite, boxes.ravel().tolist())):
         raise ValueError(f"bboxes must be finite, got {boxes}")
-    margins = (boxes[..., 2:] - boxes[..., :2] + 1) * (scale - 1) / 2
-    corners = (boxes + np.concatenate([-margins, margins], axis=-1)).astype(int).reshape(-1, 4)
+    if scale != 1:
+        margins = (boxes[..., 2:] - boxes[..., :2] + 1) * (scale - 1) / 2
+        boxes = boxes + np.concatenate([-margins, margins], axis=-1)
+    corners = boxes.astype(int).reshape(-1, 4)
     if pad_fill is None:
-        corners = corners.clip(0, np.tile(img.shape[1::-1], 2) - 1)
-        patches = [img[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in corners]
+        corners = np.minimum(np.maximum(corners, 0), [img.shape[1] - 1, img.shape[0] - 1] * 2)
+        patches = [img[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in corners.tolist()]
     else:
         check_image(img)
         fill = saturate(per_channel("pad_fill", pad_fill, img), img.dtype)

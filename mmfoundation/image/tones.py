@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from mmfoundation.image._arrays import check_image
+from mmfoundation.image._arrays import CV2_DTYPES, check_image, count_channels, dense
 from mmfoundation.utils import to_2tuple
 
 __all__ = ["auto_contrast", "clahe", "imequalize", "iminvert", "lut_transform", "posterize", "solarize"]
@@ -28,7 +28,7 @@ def posterize(img: np.ndarray, bits: int) -> np.ndarray:
     if bits not in range(9):
         raise ValueError(f"bits must be an integer from 0 to 8, got {bits!r}")
     dropped = 8 - int(bits)
-    return img >> dropped << dropped
+    return img & (0xFF >> dropped << dropped) if img.dtype == np.uint8 else img >> dropped << dropped
 
 
 def imequalize(img: np.ndarray) -> np.ndarray:
@@ -54,7 +54,10 @@ def lut_transform(img: np.ndarray, lut_table: ArrayLike) -> np.ndarray:
     table = np.asarray(lut_table)
     if table.shape != (256,):
         raise ValueError(f"lut_table must have shape (256,), got {table.shape}")
-    return table.take(_to_levels(img))
+    levels = _to_levels(img)
+    if levels.size and table.dtype in CV2_DTYPES and count_channels(img) <= 4:
+        return cv2.LUT(dense(levels), table).reshape(img.shape)
+    return table.take(levels)
 
 
 def clahe(img: np.ndarray, clip_limit: float = 40.0, tile_grid_size: Sequence[int] = (8, 8)) -> np.ndarray:

@@ -139,7 +139,9 @@ class VideoReader:
         if index not in self._frames:
             if not self.opened:
                 raise ValueError(f"{self._name} has been closed")
-            decoded, frame = self.vcap.retrieve() if self._grab(index) else (False, None)
+            if not self._grab(index):
+                return None
+            decoded, frame = self.vcap.retrieve()
             if not decoded:
                 return None
             self._frames[index] = frame

@@ -95,3 +95,14 @@ def test_tensor2imgs_undoes_normalising():
 def test_refusals(name, args, message):
     with pytest.raises(ValueError, match=message):
         getattr(image, name)(*args)
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"), [("hue", "cv2"), ("hue", "pillow"), ("color", "pillow"), ("contrast", "pillow")]
+)
+def test_alpha_is_dropped(name, backend):
+    bgra = np.random.default_rng(0).integers(0, 256, (5, 7, 4), dtype=np.uint8)
+    adjust = getattr(image, f"adjust_{name}")
+    assert np.array_equal(
+        adjust(bgra, 0.3, backend=backend), adjust(bgra[..., :3].copy(), 0.3, backend=backend)
+    )

@@ -39,7 +39,7 @@ def test_one_number_serves_any_channels(shape):
         (lambda: imdenormalize(IMG, MEAN, STD), "floating point"),
         (lambda: imnormalize(IMG, MEAN[:2], STD), "mean has 2 values"),
         (lambda: imnormalize(IMG, MEAN, [1, 0, 1]), "zero"),
-        (lambda: imnormalize(np.ones((2, 2, 4)), 0, 1), "cannot swap"),
+        (lambda: imnormalize(np.ones((2, 2, 5)), 0, 1), "cannot swap"),
         (lambda: bgr2rgb(IMG[..., :2]), "1, 3 or 4 channels"),
     ],
 )
@@ -65,7 +65,12 @@ def test_swapping_a_grey_image_repeats_it(img):
 @pytest.mark.parametrize("view", [np.s_[:], np.s_[:, ::-1], np.s_[::-1, ::-1], np.s_[::2, ::-2]])
 def test_every_level_is_normalized_as_float32_arithmetic_would(view, swap):
     img = (
-        np.random.default_rng(0).permuted(np.tile(np.arange(256, dtype=np.uint8), (3, 2, 1)), axis=2).T[view]
+        np.random.default_rng(0).permuted(np.tile(np.arange(256, dtype=np.uint8), (3, 6, 1)), axis=2).T[view]
     )
     expected = ((img[..., ::-1] if swap else img) - np.float32(MEAN)) * np.float32(1 / np.array(STD))
     assert_array_equal(imnormalize(img, MEAN, STD, swap), expected, strict=True)
+
+
+def test_four_channels_keep_their_order():
+    rgbd = np.dstack([IMG, IMG[..., 0]])
+    assert_array_equal(imnormalize(rgbd, [1, 2, 3, 4], 2), (rgbd - [1, 2, 3, 4]) / 2)

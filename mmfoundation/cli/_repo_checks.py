@@ -6,7 +6,13 @@ from pathlib import Path
 from _mmfoundation_startup import checkouts
 from mmfoundation.compat import repairs
 from mmfoundation.compat.checkout import Checkout
-from mmfoundation.compat.diagnosis import Failure, read_for_problems, trial_of_packages, trials_of
+from mmfoundation.compat.diagnosis import (
+    Failure,
+    mismatched_boxes,
+    read_for_problems,
+    trial_of_packages,
+    trials_of,
+)
 from mmfoundation.compat.repairs.reach import owners_of
 
 __all__ = ["check_checkout", "check_installed", "repo_folders"]
@@ -24,7 +30,9 @@ def check_installed() -> Iterator[str]:
     folders = repo_folders()
     packages = [folder for folder in folders if folder.is_file() or (folder / "__init__.py").exists()]
     trials = [trial_of_packages(packages)] if packages else []
-    trials += [trial for folder in folders if folder not in packages for trial in trials_of(Checkout(folder))]
+    for checkout in (Checkout(folder) for folder in folders if folder not in packages):
+        yield from mismatched_boxes(checkout)
+        trials += trials_of(checkout)
     for trial in trials:
         print(f"Trying to import {trial.name}", flush=True)
         yield from _described([failure for failure in trial.run() if failure.target not in trial.extras])
@@ -44,6 +52,7 @@ def check_checkout(folder: Path, config: Path | None) -> Iterator[str]:
                 f"The repairs do not reach {unreached[0]} and its like, since this folder has not been "
                 f"installed. To mend it: mmfoundation install '{checkout.folder}'"
             )
+    yield from mismatched_boxes(checkout)
     findings = read_for_problems(checkout)
     for finding in findings:
         if finding.blocks:

@@ -72,6 +72,9 @@ def test_pins_give_way_only_where_they_must(env):
         assert f"Relaxing {pin}, which mmold 1.0 asks for" in said
     assert f"Relaxing numpy<1.20, which toy-inner asks for: numpy stays at {numpy.__version__}" in said
 
+    env.publish("mmlater-1.0", ["toy-kit"])  # pip would now go by what the installed toy-inner asks for.
+    assert "To install: mmlater==1.0\n" in env.mmfoundation("install", "--dry-run", "mmlater")[1]
+
 
 def test_an_undeclared_package_is_added_only_from_our_table(env):
     files = {"mmlax/__init__.py": "import mmcv", "mmlax/models/__init__.py": "import yacs, toy_squatted"}

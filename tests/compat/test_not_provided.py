@@ -72,7 +72,7 @@ def test_a_class_can_be_subclassed_and_registered():
     [
         ("mmcv.ops.voxelize", "_Voxelization", "voxel ops"),
         ("mmcv.ops.sparse_ops", "get_indice_pairs", "sparse convolution ops"),
-        ("mmcv._ext", "hard_voxelize_forward", "hard_voxelize_forward is not provided"),
+        ("mmcv._ext", "knn_forward", "knn_forward is not provided"),
         ("mmcv.runner.hooks.logger.pavi", "PaviLoggerHook", "TensorBoard"),
         ("mmcv.fileio.file_client", "PetrelBackend", "fsspec"),
         ("mmcv.tensorrt.tensorrt_utils", "torch_dtype_from_trt", "TensorRT"),

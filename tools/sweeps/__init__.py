@@ -13,11 +13,13 @@ __all__ = ["Repo", "find_release", "find_repo"]
 _REPOS = {
     ("mmcls", 1): "classification:Classification",
     ("mmdet", 1): "detection:Detection",
+    ("mmdet3d", 1): "mmcv1_points:Points",
     ("mmpose", 1): "pose:Pose",
     ("mmrotate", 1): "rotated:RotatedDetection",
     ("mmseg", 1): "segmentation:Segmentation",
     ("mmtrack", 1): "tracking:Tracking",
     ("mmdet", 2): "engine_detection:Detection",
+    ("mmdet3d", 2): "engine_points:Points",
     ("mmpose", 2): "engine_pose:Pose",
     ("mmpretrain", 2): "engine_classification:Classification",
     ("mmrotate", 2): "engine_rotated:RotatedDetection",

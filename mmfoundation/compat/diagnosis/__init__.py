@@ -4,7 +4,16 @@
 process, which shows the rest.
 """
 
+from mmfoundation.compat.diagnosis.boxes import mismatched_boxes
 from mmfoundation.compat.diagnosis.reading import Finding, read_for_problems
 from mmfoundation.compat.diagnosis.trial import Failure, Trial, trial_of_packages, trials_of
 
-__all__ = ["Failure", "Finding", "Trial", "read_for_problems", "trial_of_packages", "trials_of"]
+__all__ = [
+    "Failure",
+    "Finding",
+    "Trial",
+    "mismatched_boxes",
+    "read_for_problems",
+    "trial_of_packages",
+    "trials_of",
+]

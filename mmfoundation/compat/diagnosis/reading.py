@@ -16,7 +16,9 @@ from mmfoundation.compat import repos
 from mmfoundation.compat.checkout import Checkout, Use
 from mmfoundation.compat.repairs.files import code_folders
 from mmfoundation.compat.repairs.general.side_imports import DISPENSABLE
+from mmfoundation.compat.repairs.reach import owners_of
 from mmfoundation.compat.stand_ins.finder import STAND_INS
+from mmfoundation.compat.stand_ins.mmdet3d_ops import stood_in_for
 
 __all__ = ["Finding", "package_remedy", "read_for_problems"]
 
@@ -86,6 +88,7 @@ def _finding(checkout: Checkout, name: str, fault: str, remedy: str, uses: list[
     # A function imports what only one option needs. A name that mmcv lacks altogether is another matter.
     is_lost = name.startswith("mmcv.") and fault.endswith(_MISSING)
     blocking = [use for use in uses if checkout.is_needed(use.file) and (use.is_eager or is_lost)]
+    blocking = [use for use in blocking if not _does_without(use)]
     places = list(
         dict.fromkeys(f"{use.file.relative_to(checkout.folder)}:{use.line}" for use in blocking or uses)
     )
@@ -93,6 +96,10 @@ def _finding(checkout: Checkout, name: str, fault: str, remedy: str, uses: list[
     return Finding(
         name, f"{fault} ({', '.join(places[:_PLACES_SHOWN] + more)}). To mend it: {remedy}", bool(blocking)
     )
+
+
+def _does_without(use: Use) -> bool:
+    return any(use.package in owner.release.repo.unneeded for owner in owners_of(use.file))
 
 
 @cache
@@ -135,7 +142,7 @@ class _Extensions:
 
     def __init__(self, checkout: Checkout) -> None:
         self._builders: dict[str, Path] = {}
-        self._present: set[str] = set()
+        self._present = {name for release in checkout.releases for name in stood_in_for(release)}
         self._packages: set[str] = set()
         for folder, files in code_folders(checkout.folder):
             self._packages.add(folder.name)

@@ -17,7 +17,12 @@ from mmfoundation.compat.checkout import Checkout
 from mmfoundation.compat.installing.libraries import relaxed
 from mmfoundation.compat.installing.needs import Need, declared_needs, listed_needs, toolbox_needs
 from mmfoundation.compat.installing.pip import PipError, would_install
-from mmfoundation.compat.installing.unbuildable import buildable_checkout, portable_xtcocotools
+from mmfoundation.compat.installing.unbuildable import (
+    buildable_checkout,
+    buildable_release,
+    portable_xtcocotools,
+)
+from mmfoundation.compat.stand_ins import mmdet3d_ops
 
 __all__ = ["ALONE", "Candidate", "complete", "is_repo", "named_by_user"]
 
@@ -64,7 +69,7 @@ def named_by_user(text: str, editable: bool, scratch: Path) -> Candidate:
         if checkout.files or _is_packaged(path):
             return _from_checkout(checkout, editable, scratch)
     if not editable and ("://" in text or path.is_file()):
-        return _from_pip([text], requirement.extras if requirement else ())
+        return _without_compiling(_from_pip([text], requirement.extras if requirement else ()), scratch)
     if editable or not requirement:
         raise ValueError(f"{text!r} is neither a requirement nor a folder of Python code")
     return _from_requirement(requirement, scratch)
@@ -140,7 +145,15 @@ def _from_requirement(requirement: Requirement, scratch: Path) -> Candidate:
         raise ValueError(f"{name} is not to be installed: {repos.LEFT_OUT[name]}")
     if name == "xtcocotools" and not _imports("xtcocotools.mask"):
         return _from_pip([str(portable_xtcocotools(scratch))])
-    return _from_pip([str(requirement)], requirement.extras, name)
+    return _without_compiling(_from_pip([str(requirement)], requirement.extras, name), scratch)
+
+
+def _without_compiling(candidate: Candidate, scratch: Path) -> Candidate:
+    is_fetched = candidate.name == "mmdet3d" and candidate.pip_args
+    if not (is_fetched and SpecifierSet(mmdet3d_ops.RELEASES).contains(candidate.version or "", True)):
+        return candidate
+    print(f"Leaving out the extensions of {candidate}: mmfoundation has stand-ins for them.", flush=True)
+    return candidate._replace(pip_args=[str(buildable_release(candidate.pip_args[-1], scratch))])
 
 
 def _from_pip(

@@ -1,5 +1,6 @@
 """Choose the versions of what the repos need besides each other. pip resolves; old pins give way first."""
 
+import contextlib
 import importlib.metadata
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -48,9 +49,12 @@ class Libraries:
         """For `pip install --no-deps`: all that `needs` take at any depth, less what must stay out."""
         wanted = asked = self._vetted(needs)
         alone: dict[str, _Entry] = {}
+        settled = _installed_alone()
         while True:
             try:
-                entries = self._resolve(wanted)
+                entries = self._resolve(
+                    [need for need in wanted if not (need.name in settled and _is_met(need))]
+                )
             except PipError:
                 if not any(map(_is_capped, wanted)):
                     raise
@@ -58,7 +62,8 @@ class Libraries:
                 continue
             # pip cannot be told to ignore one requirement of a library. So such a library, and any that
             # leads to it, is installed alone, and its requirements are vetted like a repo's.
-            culprits = [entry for entry in entries if _name(entry) not in alone and _is_culprit(entry, alone)]
+            culprits = [entry for entry in entries if _name(entry) not in alone]
+            culprits = [entry for entry in culprits if _is_culprit(entry, {*alone, *settled})]
             if not culprits:
                 break
             alone |= {_name(entry): entry for entry in culprits}
@@ -141,8 +146,8 @@ def _allowed(need: Need) -> Need | None:
 
 def _changes_foundation(need: Need) -> bool:
     """Whether it would downgrade something that mmfoundation stands on, such as numpy."""
-    version = installed_version(need.name)
-    if version is None or need.name not in _foundation() or need.admits(version):
+    version = installed_version(need.name) if need.name in _foundation() else None
+    if version is None or need.admits(version):
         return False
     is_too_new = any(
         not spec.contains(version, prereleases=True)
@@ -161,7 +166,22 @@ def _foundation() -> set[str]:
     return set(names)
 
 
-def _is_culprit(entry: _Entry, alone: dict[str, _Entry]) -> bool:
+def _installed_alone() -> set[str]:
+    """The installed libraries for which pip would downgrade the foundation, and those that lead to one."""
+    needs: dict[str, list[Need]] = {}
+    for found in importlib.metadata.distributions():
+        name = canonicalize_name(found.metadata["Name"] or "")
+        with contextlib.suppress(InvalidRequirement):  # Old releases wrote some that no longer parse.
+            needs.setdefault(
+                name, [each for each in declared_needs(found.requires or (), (), name) if not each.advised]
+            )
+    names = [name for name in needs if any(map(_changes_foundation, needs[name]))]
+    for name in names:  # which grows
+        names += {other for other in needs if any(need.name == name for need in needs[other])} - set(names)
+    return set(names)
+
+
+def _is_culprit(entry: _Entry, alone: set[str]) -> bool:
     if _name(entry) in repos.LEFT_OUT:
         return False
     return any(

@@ -91,9 +91,11 @@ def _written_for(checkout: Checkout, package: str, requirement: Requirement) -> 
     """The release that its instructions name, or else those that there were when it was written."""
     # A whole toolbox states its ranges, and its prose and history are those of the original.
     is_toolbox = bool(checkout.releases or _asserted(checkout, package))
-    command, prose = " ?== ?", r"(?:ection)?(?:[ -]v?|/tree/v)"
-    for sign in [command] if is_toolbox else [command, prose]:
-        named = re.compile(rf"(?<![\w-]){requirement.name}{sign}(\d+\.\d+\.\d+(?:rc\d+)?)", re.IGNORECASE)
+    name, on_github = requirement.name, requirement.name.replace("mmdet", "mmdetection")
+    command = rf"(?:{name} ?== ?|cd {on_github}/?\s+git checkout v)"
+    prose = rf"(?:{name}|{on_github})(?:[ -]v?|/tree/v)"
+    for start in [command] if is_toolbox else [command, prose]:
+        named = re.compile(rf"(?<![\w-]){start}(\d+\.\d+\.\d+(?:rc\d+)?)", re.IGNORECASE)
         found = [pin for text in checkout.instructions.values() for pin in named.findall(text)]
         if pins := [pin for pin in found if requirement.specifier.contains(pin, prereleases=True)]:
             return SpecifierSet(f"=={max(pins, key=Version)}")

@@ -11,7 +11,7 @@ from mmfoundation.compat.repairs.repair import Repair
 
 __all__ = ["Owner", "is_toolbox_script", "owners_of", "repairs_for"]
 
-_SCRIPTS = "tools"
+_SCRIPTS, _PLUGINS = "tools", "projects"
 
 
 class Owner(NamedTuple):
@@ -59,6 +59,7 @@ def _releases_around(folder: Path) -> list[tuple[repos.Release, Path]]:
 def _release_at(folder: Path) -> repos.Release | None:
     # Another package may have a subpackage of the name, as mmdeploy has `codebase/mmdet`.
     is_nested = (folder.parent / "__init__.py").exists() and not (folder / "version.py").exists()
+    is_nested = is_nested and folder.parent.name != _PLUGINS
     return None if folder.name not in repos.packages() or is_nested else repos.release_at(folder)
 
 

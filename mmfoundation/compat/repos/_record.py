@@ -35,7 +35,7 @@ class Repo(NamedTuple):
         versions: The releases, as a specifier such as "<3".
         generation: 1 for mmcv 1, and 2 for mmcv 2 with mmengine. None if it does not depend on mmcv.
         needs: Requirements that it does not declare. They take the place of declared ones of the same name.
-        unneeded: Packages that it declares but runs without. They are not installed for it.
+        unneeded: Packages that it declares or imports but trains without. They are not installed for it.
         repairs: Its own.
         fragments: Patterns for the files below `configs/` that are no whole configs, besides `_base_`.
     """
@@ -67,6 +67,10 @@ class Release(NamedTuple):
         """False for a version that no record covers. It gets the general repairs only."""
         return self.version is None or self.repo.covers(self.version)
 
+    def is_among(self, versions: str) -> bool:
+        """Whether it fits a specifier. One that states no version fits all."""
+        return self.version is None or _is_among(self.version, versions)
+
     @property
     def repairs(self) -> list[Own]:
         return [own for own in self.repo.repairs if self._has_fault(own)]
@@ -75,7 +79,7 @@ class Release(NamedTuple):
         return [own for own in self.repo.repairs if fnmatchcase(path, own.files) and self._has_fault(own)]
 
     def _has_fault(self, own: Own) -> bool:
-        return self.is_known and (self.version is None or _is_among(self.version, own.versions))
+        return self.is_known and self.is_among(own.versions)
 
 
 def _is_among(version: str, versions: str) -> bool:

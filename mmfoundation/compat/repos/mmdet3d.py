@@ -1,7 +1,97 @@
-"""3D detection."""
+"""3D detection and segmentation."""
 
-from mmfoundation.compat.repos._record import Repo
+from mmfoundation.compat.repairs.repair import rewrite
+from mmfoundation.compat.repos._nuscenes import PICKLABLE_SETTINGS
+from mmfoundation.compat.repos._record import Own, Repo
+from mmfoundation.compat.stand_ins.mmdet3d_ops import RELEASES as _WITH_EXTENSIONS
 
 __all__ = ["RECORDS"]
 
-RECORDS = [Repo("mmdet3d", "<1.1", 1), Repo("mmdet3d", ">=1.1.0a0,<2", 2)]
+_UNBUILT = "its extensions no longer build, so our ops take their place"
+
+
+def _our_op(file: str, op: str, function: str) -> Own:
+    repair = rewrite(_UNBUILT, f"{op} = {function}.apply", f"from mmfoundation.ops import {op}")
+    return Own(f"ops/{file}.py", repair, versions=_WITH_EXTENSIONS)
+
+
+def _our_sparse(module: str, names: str) -> Own:
+    repair = rewrite(_UNBUILT, f"from .{module} import {names}", f"from mmfoundation.ops import {names}")
+    return Own("ops/spconv/__init__.py", repair, versions=_WITH_EXTENSIONS)
+
+
+_OPS = (
+    _our_op("ball_query/ball_query", "ball_query", "BallQuery"),
+    _our_op("furthest_point_sample/*", "furthest_point_sample", "FurthestPointSampling"),
+    _our_op("furthest_point_sample/*", "furthest_point_sample_with_dist", "FurthestPointSamplingWithDist"),
+    _our_op("gather_points/gather_points", "gather_points", "GatherPoints"),
+    _our_op("group_points/group_points", "grouping_operation", "GroupingOperation"),
+    _our_op("interpolate/three_interpolate", "three_interpolate", "ThreeInterpolate"),
+    _our_op("interpolate/three_nn", "three_nn", "ThreeNN"),
+    _our_op("knn/knn", "knn", "KNN"),
+    _our_op("paconv/assign_score", "assign_score_withk", "AssignScoreWithK"),
+    _our_sparse(
+        "conv",
+        "SparseConv2d, SparseConv3d, SparseConvTranspose2d, SparseConvTranspose3d, SparseInverseConv2d,"
+        " SparseInverseConv3d, SubMConv2d, SubMConv3d",
+    ),
+    _our_sparse("modules", "SparseModule, SparseSequential"),
+    _our_sparse("pool", "SparseMaxPool2d, SparseMaxPool3d"),
+    _our_sparse("structure", "SparseConvTensor, scatter_nd"),
+    Own(
+        "ops/roiaware_pool3d/roiaware_pool3d.py",
+        rewrite(
+            _UNBUILT,
+            "RoIAwarePool3dFunction.apply",
+            "{{mmfoundation.compat.stand_ins.mmdet3d_ops.point_boxes:roiaware_pool3d}}",
+        ),
+        versions=_WITH_EXTENSIONS,
+    ),
+)
+_EVERY_RELEASE = (
+    Own(
+        "models/roi_heads/bbox_heads/h3d_bbox_head.py",
+        rewrite(
+            "H3DNet overwrites a ReLU's output, which torch now needs for the gradient",
+            "bbox_predictions += original_feature",
+            "bbox_predictions = bbox_predictions + original_feature",
+        ),
+    ),
+    Own(
+        "*/kitti_utils/eval.py",
+        rewrite(
+            "its KITTI evaluation needs numba's CUDA",
+            "from .rotate_iou import rotate_iou_gpu_eval",
+            "from mmfoundation.compat.runtime.evaluation3d import rotate_iou_gpu_eval",
+        ),
+        matches=2,
+    ),
+    Own(
+        "*/indoor_eval.py",
+        rewrite(
+            "numpy no longer takes an array of one element for a number",
+            "map(float, list(ap[i].values()))",
+            "(float(each[0]) for each in ap[i].values())",
+        ),
+    ),
+    Own(
+        "*visualiz*.py",
+        rewrite(
+            "trimesh has dropped trimesh.io",
+            "trimesh.io.export.export_mesh($mesh, $file, file_type='obj')",
+            "$mesh.export($file, file_type='obj')",
+        ),
+    ),
+)
+
+RECORDS = [
+    Repo(
+        "mmdet3d",
+        "<1.1",
+        1,
+        needs=("trimesh",),  # It pins one from 2018.
+        repairs=(*_OPS, *_EVERY_RELEASE, Own("datasets/nuscenes_*.py", PICKLABLE_SETTINGS, matches=2)),
+    ),
+    # open3d is only for its window, and takes 900 MB.
+    Repo("mmdet3d", ">=1.1.0a0,<2", 2, unneeded=("open3d",), repairs=_EVERY_RELEASE),
+]

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 from _mmfoundation_startup.checkouts import checkout_of
+from mmfoundation.compat.stand_ins.mmdet3d_ops import EXTENSIONS, stood_in_for
 
 __all__ = ["STAND_INS", "install"]
 
@@ -30,7 +31,8 @@ class _Finder:
         self, fullname: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
         is_version = fullname.partition(".")[2] == "version" and any(map(checkout_of, path or ()))
-        if is_version or (fullname in STAND_INS and not _is_asked_by_a_library()):
+        is_extension = fullname in EXTENSIONS and any(map(_is_in_old_mmdet3d, path or ()))
+        if is_version or is_extension or (fullname in STAND_INS and not _is_asked_by_a_library()):
             return ModuleSpec(fullname, self)  # type: ignore[arg-type]
         return None
 
@@ -39,13 +41,21 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        ours = import_module(f"{__package__}.{STAND_INS.get(name, 'version')}").__name__
+        answer = f"mmdet3d_ops.{EXTENSIONS[name]}" if name in EXTENSIONS else STAND_INS.get(name, "version")
+        ours = import_module(f"{__package__}.{answer}").__name__
         # Its submodules too, or `import apex.amp` would load a second copy with a state of its own.
         for loaded in [each for each in sys.modules if f"{each}.".startswith(f"{ours}.")]:
             sys.modules[name + loaded.removeprefix(ours)] = sys.modules[loaded]
 
 
 _FINDER = _Finder()
+
+
+def _is_in_old_mmdet3d(folder: str) -> bool:
+    from mmfoundation.compat.repos import release_at
+
+    release = release_at(Path(folder).parents[1])
+    return bool(release and stood_in_for(release))
 
 
 def _is_asked_by_a_library() -> bool:

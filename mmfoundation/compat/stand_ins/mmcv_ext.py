@@ -1,6 +1,7 @@
 """`mmcv._ext`, mmcv's compiled module, for forks that call its kernels from autograd functions of their own.
 
-Deformable attention runs on our kernels. Any other name is a placeholder, which fails when it is called.
+Deformable attention, voxels and 3D NMS run on our ops. Any other name is a placeholder, which fails when it
+is called.
 """
 
 from typing import TYPE_CHECKING
@@ -10,12 +11,24 @@ from torch import Tensor
 
 from mmfoundation.compat.placeholders import any_name
 from mmfoundation.compat.stand_ins import deformable_attention
-from mmfoundation.ops import get_compiler_version, get_compiling_cuda_version
+from mmfoundation.compat.stand_ins.buffers import keep_sorted
+from mmfoundation.compat.stand_ins.voxels import (
+    dynamic_point_to_voxel_backward,
+    dynamic_point_to_voxel_forward,
+    dynamic_voxelize_forward,
+    hard_voxelize_forward,
+)
+from mmfoundation.ops import get_compiler_version, get_compiling_cuda_version, nms3d
 from mmfoundation.ops._tensors import check_tensor
 
 __all__ = [
+    "dynamic_point_to_voxel_backward",
+    "dynamic_point_to_voxel_forward",
+    "dynamic_voxelize_forward",
     "get_compiler_version",
     "get_compiling_cuda_version",
+    "hard_voxelize_forward",
+    "iou3d_nms3d_forward",
     "ms_deform_attn_backward",
     "ms_deform_attn_forward",
 ]
@@ -66,7 +79,10 @@ def ms_deform_attn_backward(
     grad_attn_weight.copy_(grads[2])
 
 
+def iou3d_nms3d_forward(boxes: Tensor, keep: Tensor, keep_num: Tensor, nms_overlap_thresh: float) -> None:
+    """For (N, 7) boxes that come best first, write the indices that `nms3d` keeps, and their number."""
+    keep_num.fill_(keep_sorted(nms3d, boxes, keep, nms_overlap_thresh))
+
+
 if not TYPE_CHECKING:  # a type checker would take every name to exist
-    __getattr__ = any_name(
-        "mmcv._ext", "of its raw kernels, mmcv._ext has only deformable attention's; call the op in mmcv.ops"
-    )
+    __getattr__ = any_name("mmcv._ext", "mmcv._ext has few of its raw kernels; call the op in mmcv.ops")

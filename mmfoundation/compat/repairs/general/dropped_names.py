@@ -65,6 +65,9 @@ _DROPPED = {
         **_moved("matplotlib.cm", f"{_OURS}.python", "get_cmap"),
         **_moved("matplotlib.pyplot.cm", f"{_OURS}.python", "get_cmap"),
     },
+    "numba has moved numba.errors": _moved(
+        "numba.errors", "numba.core.errors", "NumbaPerformanceWarning NumbaDeprecationWarning NumbaWarning"
+    ),
     "Pillow has dropped Image.ANTIALIAS and other names": _moved(
         "PIL.Image", "PIL.Image", "ANTIALIAS=LANCZOS LINEAR=BILINEAR CUBIC=BICUBIC"
     ),

@@ -77,6 +77,12 @@ def test_three_nearest_in_a_large_cloud(device):
     )
 
 
+def test_nearest_in_feature_space():
+    rows = torch.randn(2, 30, 5, dtype=torch.float64)
+    wanted = (rows[:, :, None] - rows[:, None]).norm(dim=3).argsort()[..., :4]
+    assert ops.knn(4, rows).mT.tolist() == wanted.tolist()
+
+
 def members(cloud, centre, inner, outer, count, nothing=0):
     inner, outer = cloud.new_tensor([inner, outer]).square().tolist()
     hits = [

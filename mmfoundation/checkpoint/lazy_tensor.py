@@ -105,7 +105,7 @@ def loaded_on_assignment() -> Iterator[None]:
         return nn.Parameter(value._load_tensor(), value.requires_grad) if is_lazy else None
 
     with (
-        register_module_parameter_registration_hook(parameter),
+        register_module_parameter_registration_hook(parameter),  # type: ignore[arg-type]
         register_module_buffer_registration_hook(lambda module, name, value: _load(value)),
     ):
         yield

@@ -3,7 +3,7 @@
 A maker creates its tensors on the default device, which the benchmark sets.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ class Workload:
     """
 
     ours: Callable[[], Any]
-    peers: dict[str, Callable[[], Any]]
+    peers: Mapping[str, Callable[[], Any]]
     traffic: int
     flops: int = 0
 

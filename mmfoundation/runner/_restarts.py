@@ -28,7 +28,7 @@ def fresh_meeting(timeout: timedelta) -> dict[str, Any]:
     return {"store": dist.PrefixStore(name, store), "rank": rank, "world_size": world_size}
 
 
-def _hand_out(names: dist.Store, name: str, world_size: int, timeout: timedelta) -> None:
+def _hand_out(names: Any, name: str, world_size: int, timeout: timedelta) -> None:
     deadline = time.monotonic() + timeout.total_seconds()
     while (told := names.add(f"{name}/told", 0)) < world_size - 1:
         if time.monotonic() > deadline:

@@ -40,7 +40,7 @@ class Shards:
 
     def __init__(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> None:
         self._module, self._optimizers = unwrap(model), optimizers
-        self._scalars = getattr(model, "scalars", set())
+        self._scalars: set[Tensor] = getattr(model, "scalars", set())
         self._module.register_load_state_dict_pre_hook(_shard_weights)
         for optimizer in optimizers:
             optimizer.register_load_state_dict_pre_hook(_shard_optimizer)

@@ -38,7 +38,7 @@ def knn(k: int, xyz: Tensor, center_xyz: Tensor | None = None, transposed: bool 
         for name, cloud in zip(("xyz", "center_xyz"), clouds, strict=True):
             check_tensor(name, cloud, ("B", "C", "N"))
         clouds = [cloud.mT for cloud in clouds]
-    return nearest_neighbours(*clouds, k)[1].mT.contiguous()
+    return nearest_neighbours(clouds[0], clouds[1], k)[1].mT.contiguous()
 
 
 def nearest_neighbours(xyz: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -46,11 +46,12 @@ def nearest_neighbours(xyz: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Te
     check_tensor("the points", xyz, ("B", "N", "C"))
     check_tensor("the queries", queries, (xyz.size(0), "M", xyz.size(2)), beside=xyz)
     if xyz.size(2) != 3:
-        return _in_feature_space(*widened(xyz.detach(), queries.detach()), k)
+        return _in_feature_space(xyz.detach(), queries.detach(), k)
     return _nearest_neighbours(xyz.detach(), queries.detach(), k)
 
 
 def _in_feature_space(rows: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    rows, queries = widened(rows, queries)
     parts = queries.split(_DISTANCES_AT_ONCE // max(rows.size(0) * rows.size(1), 1) + 1, 1)
     squares, indices = zip(*(_least(torch.cdist(part, rows).square_(), k) for part in parts), strict=True)
     return torch.cat(squares, 1), torch.cat(indices, 1)

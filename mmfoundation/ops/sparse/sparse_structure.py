@@ -61,13 +61,13 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """(B, C, *spatial_shape), or with the channels last; zeros where there are no features."""
-        shape, (samples, *positions) = [*map(int, self.spatial_shape)], self.indices.long().unbind(1)
+        shape = [*map(int, self.spatial_shape)]
         if not channels_first:
             return scatter_nd(
                 self.indices, self.features, [int(self.batch_size), *shape, self.features.size(1)]
             )
         grids = self.features.new_zeros(int(self.batch_size), self.features.size(1), *shape)
-        grids[(samples, slice(None), *positions)] = self.features
+        grids.movedim(1, -1).index_put_(self.indices.long().unbind(1), self.features)
         return grids
 
     def derived(self, features: Tensor, indices: Tensor, spatial_shape: Sequence[int]) -> "SparseConvTensor":

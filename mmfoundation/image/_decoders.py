@@ -38,8 +38,8 @@ def decode(content: bytes, flag: str | int, backend: str) -> np.ndarray:
     except ValueError as error:
         if _lacks_only_end_marker(content):
             return decoder(bytes(content) + _JPEG_END, flag)
-        if tiff and (remedy := tiff.remedy(unchanged)):
-            raise ValueError(f"{remedy}, unless it is damaged") from error
+        if tiff:
+            raise ValueError(f"{tiff.remedy(unchanged)}, unless it is damaged") from error
         raise
     if tiff and tiff.is_misread_as(img, unchanged):
         raise ValueError(f'{backend} would garble its {tiff.bands} bands; read it with backend="tifffile"')

@@ -13,6 +13,7 @@ from mmfoundation.image._arrays import count_channels
 __all__ = ["TiffLayout", "tiff_layout"]
 
 _GREY, _RGB = (0, 1), (2,)  # Values of PhotometricInterpretation.
+_BIG_TIFF = b"II+\0"
 _ALPHA = (1, 2)  # Values of ExtraSamples.
 
 
@@ -35,13 +36,12 @@ class TiffLayout:
             return not unchanged or count_channels(img) < self.bands
         return unchanged and self.colors in _RGB and count_channels(img) < self.bands
 
-    def remedy(self, unchanged: bool) -> str | None:
-        """How to read the file, if its layout can be why a decoder failed."""
+    def remedy(self, unchanged: bool) -> str:
+        """How else to read a file on which a decoder has failed."""
         holds = f"it holds {self.bands} band(s) of {self.bits} bits"
         if self.bits > 16 and not unchanged:
             return f'{holds}; read it with flag="unchanged", or with backend="tifffile"'
-        is_photograph = self.bits <= 8 and self.bands == 3 and self.colors not in _GREY
-        return None if self.bands == 1 or is_photograph else f'{holds}; read it with backend="tifffile"'
+        return f'{holds}; read it with backend="tifffile"'
 
 
 def tiff_layout(content: bytes) -> TiffLayout | None:
@@ -52,7 +52,9 @@ def tiff_layout(content: bytes) -> TiffLayout | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tags = Tiff.ImageFileDirectory_v2(file.read(16 if content[2] == 43 else 8))  # 43 is BigTIFF.
+            # Pillow knows a BigTIFF's header in one byte order only, but takes the order separately.
+            header = _BIG_TIFF + bytes(content[4:16]) if 43 in content[2:4] else bytes(content[:8])
+            tags = Tiff.ImageFileDirectory_v2(header, prefix=bytes(content[:2]))
             file.seek(tags.next)
             tags.load(file)
             bits = max(tags.get(Tiff.BITSPERSAMPLE, [1]))

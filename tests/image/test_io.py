@@ -190,12 +190,13 @@ def tiff(img, **options):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("big", [False, True])
+@pytest.mark.parametrize("header", [{}, dict(bigtiff=True), dict(bigtiff=True, byteorder=">")])
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("bands", [2, 3, 4, 13])
-def test_bands_of_data_are_kept_or_refused(bands, dtype, big):
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")  # Pillow, on a big-endian BigTIFF.
+def test_bands_of_data_are_kept_or_refused(bands, dtype, header):
     img = np.arange(6 * 7 * bands).reshape(6, 7, bands).astype(dtype)
-    content = tiff(img, photometric="minisblack", planarconfig="contig", bigtiff=big)
+    content = tiff(img, photometric="minisblack", planarconfig="contig", **header)
     assert_array_equal(imfrombytes(content, "color", "rgb", "tifffile"), img, strict=True)
     for flag in "color", "unchanged":
         for backend in "cv2", "pillow":

@@ -44,6 +44,6 @@ def agree(ours: Any, theirs: Any) -> bool:
         tolerance = 2e-3 * (theirs.abs() + theirs.abs().mean())
         return int((~((ours - theirs).abs() <= tolerance)).sum()) <= ours.numel() // 10_000
     # Indices of kept boxes: among thousands, an IoU may round across the threshold.
-    if len(theirs) < 2000:
+    if theirs.ndim != 1 or len(theirs) < 2000:
         return torch.equal(ours, theirs)
     return len(set(ours.tolist()) ^ set(theirs.tolist())) <= len(theirs) // 2000

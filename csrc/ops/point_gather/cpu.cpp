@@ -1,4 +1,5 @@
 // A task of the gathering is one channel of one cloud, which stays in the cache.
+#include <mmf/memory.h>
 #include <mmf/simd_tail.h>
 #include <mmf/threads.h>
 
@@ -19,6 +20,14 @@ uint32_t worst_index(const In& indices) {
   return worst;
 }
 
+// Calls visit(row, entry) for each channel of each cloud.
+template <class A, class Visit>
+void for_each_row(const Gathering<A>& from, int64_t batch, const Visit& visit) {
+  parallel_for(batch * from.channels, kStepsForAThread / (from.outputs + 1), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) visit(row, row / from.channels);
+  });
+}
+
 }  // namespace
 
 void gather_points(Context&, const In& features, const In& indices, const In& weights, bool strict,
@@ -29,44 +38,41 @@ void gather_points(Context&, const In& features, const In& indices, const In& we
           int32_t(worst));
   dispatch_wide(features.dtype, [&]<class A>(A) {
     const Gathering<A> from(features, indices, weights);
-    parallel_for(output.size[0] * from.channels, kStepsForAThread / (from.outputs + 1),
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t row = begin; row < end; ++row) {
-                     const int64_t entry = row / from.channels;
-                     const A* __restrict__ source = features.data<A>() + row * from.points;
-                     A* __restrict__ target = output.data<A>() + row * from.outputs;
-                     if (are_valid && !weights) {
-                       const int32_t* own = from.indices + entry * from.outputs;
-                       for (int64_t i = 0; i < from.outputs; ++i) target[i] = source[own[i]];
-                       continue;
-                     }
-                     for (int64_t i = 0; i < from.outputs; ++i) {
-                       A sum = 0;
-                       from.for_each_term(entry, i,
-                                          [&](int32_t point, A weight) { sum += weight * source[point]; });
-                       target[i] = sum;
-                     }
-                   }
-                 });
+    prefer_huge_pages(output.data<A>(), output.numel * sizeof(A));
+    for_each_row(from, features.size[0], [&](int64_t row, int64_t entry) {
+      const A* __restrict__ source = features.data<A>() + row * from.points;
+      A* __restrict__ target = output.data<A>() + row * from.outputs;
+      if (are_valid && !weights) {
+        const int32_t* own = from.indices + entry * from.outputs;
+        for (int64_t i = 0; i < from.outputs; ++i) target[i] = source[own[i]];
+        return;
+      }
+      for (int64_t i = 0; i < from.outputs; ++i) {
+        A sum = 0;
+        from.for_each_term(entry, i, [&](int32_t point, A weight) { sum += weight * source[point]; });
+        target[i] = sum;
+      }
+    });
   });
 }
 
 void gather_points_backward(Context&, const In& grad, const In& indices, const In& weights,
                             const Out& grad_features) {
+  const bool are_valid = worst_index(indices) < grad_features.size[2];
   dispatch_wide(grad.dtype, [&]<class A>(A) {
     const Gathering<A> from(grad_features, indices, weights);
-    parallel_for(grad.size[0] * from.channels, kStepsForAThread / (from.outputs + 1),
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t row = begin; row < end; ++row) {
-                     const int64_t entry = row / from.channels;
-                     const A* source = grad.data<A>() + row * from.outputs;
-                     A* target = grad_features.data<A>() + row * from.points;
-                     std::fill_n(target, from.points, A(0));
-                     for (int64_t i = 0; i < from.outputs; ++i)
-                       from.for_each_term(
-                           entry, i, [&](int32_t point, A weight) { target[point] += weight * source[i]; });
-                   }
-                 });
+    for_each_row(from, grad.size[0], [&](int64_t row, int64_t entry) {
+      const A* source = grad.data<A>() + row * from.outputs;
+      A* target = grad_features.data<A>() + row * from.points;
+      std::fill_n(target, from.points, A(0));
+      if (are_valid && !weights) {
+        const int32_t* own = from.indices + entry * from.outputs;
+        for (int64_t i = 0; i < from.outputs; ++i) target[own[i]] += source[i];
+        return;
+      }
+      for (int64_t i = 0; i < from.outputs; ++i)
+        from.for_each_term(entry, i, [&](int32_t point, A weight) { target[point] += weight * source[i]; });
+    });
   });
 }
 

@@ -26,7 +26,7 @@ def _in_parts(search: Callable[[Tensor], Tensor], queries: Tensor) -> Tensor:
 
 def _ball_query() -> Workload:
     points = room()
-    centres, sizes = points[:, :2048], (0.0, 0.2, 64)
+    centres, sizes = points[:, :512], (0.0, 0.2, 64)
 
     def plain(part: Tensor) -> Tensor:
         return OPS["ball_query"].reference(points, part, None, None, *sizes)
@@ -74,7 +74,7 @@ def _cars() -> tuple[Tensor, Tensor]:
 
 
 WORKLOADS: dict[str, Maker] = {
-    "furthest-point-sample": lambda: _beside_reference("furthest_points", room(), 2048, False),
+    "furthest-point-sample": lambda: _beside_reference("furthest_points", room(), 512, False),
     "ball-query": _ball_query,
     "three-nn": _three_nn,
     "grouping": partial(_grouping, False),

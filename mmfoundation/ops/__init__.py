@@ -50,6 +50,8 @@ from mmfoundation.ops.points.roiaware_pool3d import RoIAwarePool3d
 from mmfoundation.ops.points.roipoint_pool3d import RoIPointPool3d
 from mmfoundation.ops.points.three_interpolate import three_interpolate
 from mmfoundation.ops.points.three_nn import three_nn
+from mmfoundation.ops.motion.correlation import Correlation
+from mmfoundation.ops.motion.tin_shift import TINShift, tin_shift
 from mmfoundation.ops.rois.border_align import BorderAlign, border_align
 from mmfoundation.ops.rois.deform_roi_pool import (
     DeformRoIPool,
@@ -58,6 +60,7 @@ from mmfoundation.ops.rois.deform_roi_pool import (
     deform_roi_pool,
 )
 from mmfoundation.ops.rois.point_sample import SimpleRoIAlign, point_sample, rel_roi_point_to_rel_img_point
+from mmfoundation.ops.rois.prroi_pool import PrRoIPool, prroi_pool
 from mmfoundation.ops.rois.roi_align import RoIAlign, roi_align
 from mmfoundation.ops.rois.roi_pool import RoIPool, roi_pool
 from mmfoundation.ops.rotated.active_rotated_filter import active_rotated_filter
@@ -95,13 +98,18 @@ from mmfoundation.ops.sparse.sparse_pool import SparseMaxPool2d, SparseMaxPool3d
 from mmfoundation.ops.sparse.sparse_structure import SparseConvTensor, scatter_nd
 from mmfoundation.ops.voxels.scatter_points import DynamicScatter, dynamic_scatter
 from mmfoundation.ops.voxels.voxelize import Voxelization, voxelization
+from mmfoundation.ops.text.bezier_align import BezierAlign, bezier_align
+from mmfoundation.ops.text.contour_expand import contour_expand
+from mmfoundation.ops.text.pixel_group import pixel_group
 
 __all__ = [
     "CARAFE",
+    "BezierAlign",
     "BorderAlign",
     "CARAFENaive",
     "CARAFEPack",
     "CornerPool",
+    "Correlation",
     "CrissCrossAttention",
     "DeformConv2d",
     "DeformConv2dPack",
@@ -118,6 +126,7 @@ __all__ = [
     "PSAMask",
     "PointsSampler",
     "QueryAndGroup",
+    "PrRoIPool",
     "RiRoIAlignRotated",
     "RoIAlign",
     "RoIAlignRotated",
@@ -143,11 +152,13 @@ __all__ = [
     "SubMConv3d",
     "SyncBatchNorm",
     "Voxelization",
+    "TINShift",
     "active_rotated_filter",
     "assign_score_withk",
     "ball_query",
     "batched_nms",
     "bbox_overlaps",
+    "bezier_align",
     "border_align",
     "box_iou_quadri",
     "box_iou_rotated",
@@ -157,6 +168,7 @@ __all__ = [
     "carafe",
     "carafe_naive",
     "chamfer_distance",
+    "contour_expand",
     "convex_giou",
     "convex_iou",
     "deform_conv2d",
@@ -183,11 +195,13 @@ __all__ = [
     "nms_normal_bev",
     "nms_quadri",
     "nms_rotated",
+    "pixel_group",
     "point_sample",
     "points_in_boxes_all",
     "points_in_boxes_cpu",
     "points_in_boxes_part",
     "points_in_polygons",
+    "prroi_pool",
     "rel_roi_point_to_rel_img_point",
     "riroi_align_rotated",
     "roi_align",
@@ -201,6 +215,7 @@ __all__ = [
     "three_interpolate",
     "three_nn",
     "voxelization",
+    "tin_shift",
 ]
 
 _moved.offer_flat_paths()

@@ -8,7 +8,9 @@ __all__ = ["FLAT_PATHS", "offer_flat_paths"]
 #: By family, the modules that also answer to `mmfoundation.ops.<module>`.
 FLAT_PATHS = {
     "boxes": "bbox nms",
-    "rois": "roi_align roi_pool deform_roi_pool border_align point_sample",
+    "rois": "roi_align roi_pool deform_roi_pool prroi_pool border_align point_sample",
+    "motion": "correlation tin_shift",
+    "text": "bezier_align contour_expand pixel_group",
     "deformable": "deform_conv modulated_deform_conv saconv multi_scale_deform_attn",
     "rotated": (
         "active_rotated_filter box_iou_quadri box_iou_rotated convex_iou diff_iou_rotated iou3d nms_rotated "

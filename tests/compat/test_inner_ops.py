@@ -30,6 +30,7 @@ MAPS, MASKS = (2, 8, 6, 6), torch.linspace(0, 1, 2 * 9 * 144).view(2, 9, 12, 12)
 BORDERS = torch.tensor([0.5, 1, 4, 5]).expand(2, 36, 4)
 SHIFTS = torch.linspace(-1, 1, 16).view(2, 2, 2, 2)
 ANCHORS = torch.tensor([3.0, 2, 2, 2, 0.3]).expand(2, 6, 6, 5)
+CURVES, OTHER = torch.arange(17.0)[None], torch.linspace(-1, 1, 576).view(MAPS)
 TURNS = torch.tensor([1, 1], dtype=torch.int32).view(1, 1, 1, 2)
 
 
@@ -79,6 +80,20 @@ FUNCTIONS = [
     ("border_align.BorderAlignFunction", MAPS, (BORDERS, 3), lambda x: ops.BorderAlign(3)(x, BORDERS)),
     ("carafe.CARAFEFunction", MAPS, (MASKS, 3, 1, 2), lambda x: ops.CARAFE(3, 1, 2)(x, MASKS)),
     ("carafe.CARAFENaiveFunction", MAPS, (MASKS, 3, 1, 2), lambda x: ops.CARAFE(3, 1, 2)(x, MASKS)),
+    ("prroi_pool.PrRoIPoolFunction", MAPS, (ROIS, 2, 0.5), lambda x: ops.PrRoIPool(2, 0.5)(x, ROIS)),
+    (
+        "bezier_align.BezierAlignFunction",
+        MAPS,
+        (CURVES, 2, 0.5, 1),
+        lambda x: ops.BezierAlign(2, 0.5, 1)(x, CURVES),
+    ),
+    ("correlation.CorrelationFunction", MAPS, (OTHER, 3), lambda x: ops.Correlation(3, padding=1)(x, OTHER)),
+    (
+        "tin_shift.TINShiftFunction",
+        MAPS,
+        (torch.ones(2, 1).int(),),
+        lambda x: torch.cat([0 * x[:, :1], x[:, :-1]], 1),
+    ),
     ("psa_mask.PSAMaskFunction", (1, 9, 4, 4), (1, (3, 3)), ops.PSAMask("distribute", 3)),
     (
         "rotated_feature_align.RotatedFeatureAlignFunction",

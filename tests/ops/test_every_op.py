@@ -22,6 +22,9 @@ def each(ops):
 every_op = each(list(declared_ops().values()))
 SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons", "fill_voxels", "reached_sites")
 ON_ONE_THREAD = ("nms_match",)
+SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons")
+ON_THE_HOST = ("flood",)
+ON_ONE_THREAD = ("nms_match", *ON_THE_HOST)
 with_backward = each([op for op in declared_ops().values() if op.differentiable])
 
 
@@ -175,7 +178,7 @@ def test_forward_mode_raises_rather_than_give_zero(op, device):
         op(forward_ad.make_dual(first, torch.ones_like(first)), *rest)
 
 
-@each([op for op in declared_ops().values() if op.name not in SIZED_BY_DATA])
+@each([op for op in declared_ops().values() if op.name not in SIZED_BY_DATA + ON_THE_HOST])
 @only_on("cuda")
 @pytest.mark.unsanitized
 def test_replays_from_a_cuda_graph(op, device):

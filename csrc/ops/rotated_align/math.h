@@ -1,8 +1,4 @@
-// Where the ops on rotated boxes sample.
-//
-// Both fill (items, C, h, w) bins with weighted sums of pixels, so they share their kernels. What differs is
-// a sampler: `sampler[index]` is an Item, which has an `image` and calls visit(y, x, weight) for the pixels
-// of a bin in `for_each_pixel(bin_y, bin_x, visit)`.
+// Where the ops on rotated boxes sample. Each has a sampler, as in sampling/cpu.h.
 #pragma once
 
 #include <mmf/roi.h>

@@ -8,17 +8,20 @@ from mmfoundation import ops
 from mmfoundation.ops._function import OpFunction
 from mmfoundation.ops.points.roiaware_pool3d import roiaware_pool3d
 from mmfoundation.ops.points.roipoint_pool3d import roipoint_pool3d
+from mmfoundation.ops.motion.correlation import correlate
 
 __all__ = [
     "KNN",
     "ActiveRotatedFilterFunction",
     "AssignScoreWithK",
     "BallQuery",
+    "BezierAlignFunction",
     "BorderAlignFunction",
     "BottomPoolFunction",
     "CARAFEFunction",
     "CARAFENaiveFunction",
     "ChamferDistanceFunction",
+    "CorrelationFunction",
     "DeformRoIPoolFunction",
     "FurthestPointSampling",
     "FurthestPointSamplingWithDist",
@@ -27,6 +30,7 @@ __all__ = [
     "LeftPoolFunction",
     "NMSop",
     "PSAMaskFunction",
+    "PrRoIPoolFunction",
     "RiRoIAlignRotatedFunction",
     "RightPoolFunction",
     "RoIAlignFunction",
@@ -40,6 +44,7 @@ __all__ = [
     "SoftmaxFocalLossFunction",
     "ThreeInterpolate",
     "ThreeNN",
+    "TINShiftFunction",
     "TopPoolFunction",
     "psa_mask",
 ]
@@ -79,21 +84,37 @@ def _soft_nms(
     return ops.soft_nms(boxes, scores, iou_threshold, sigma, min_score, decay, offset)
 
 
+def _correlate(
+    input1: Tensor,
+    input2: Tensor,
+    kernel_size: int = 1,
+    max_displacement: int = 1,
+    stride: int = 1,
+    padding: int = 1,  # The layer's default is 0.
+    dilation: int = 1,
+    dilation_patch: int = 1,
+) -> Tensor:
+    return correlate(input1, input2, kernel_size, max_displacement, stride, padding, dilation, dilation_patch)
+
+
 def psa_mask(input: Tensor, psa_type: int, mask_size: int | Sequence[int]) -> Tensor:
     """`PSAMask` as a function. `psa_type` is 0 to collect and 1 to distribute."""
     return ops.PSAMask(_numbered("psa_type", psa_type, ("collect", "distribute")), mask_size)(input)
 
 
 ActiveRotatedFilterFunction = _function("ActiveRotatedFilterFunction", ops.active_rotated_filter)
+BezierAlignFunction = _function("BezierAlignFunction", ops.bezier_align)
 BorderAlignFunction = _function("BorderAlignFunction", ops.border_align)
 BottomPoolFunction = _function("BottomPoolFunction", ops.CornerPool("bottom").forward)
 CARAFEFunction = _function("CARAFEFunction", ops.carafe)
 CARAFENaiveFunction = _function("CARAFENaiveFunction", ops.carafe_naive)
 ChamferDistanceFunction = _function("ChamferDistanceFunction", ops.chamfer_distance)
+CorrelationFunction = _function("CorrelationFunction", _correlate)
 DeformRoIPoolFunction = _function("DeformRoIPoolFunction", ops.deform_roi_pool)
 LeftPoolFunction = _function("LeftPoolFunction", ops.CornerPool("left").forward)
 NMSop = _function("NMSop", _kept_indices)
 PSAMaskFunction = _function("PSAMaskFunction", psa_mask)
+PrRoIPoolFunction = _function("PrRoIPoolFunction", ops.prroi_pool)
 RiRoIAlignRotatedFunction = _function("RiRoIAlignRotatedFunction", ops.riroi_align_rotated)
 RightPoolFunction = _function("RightPoolFunction", ops.CornerPool("right").forward)
 RoIAlignFunction = _function("RoIAlignFunction", ops.roi_align)
@@ -103,6 +124,7 @@ RotatedFeatureAlignFunction = _function("RotatedFeatureAlignFunction", ops.rotat
 SigmoidFocalLossFunction = _function("SigmoidFocalLossFunction", ops.sigmoid_focal_loss)
 SoftNMSop = _function("SoftNMSop", _soft_nms)
 SoftmaxFocalLossFunction = _function("SoftmaxFocalLossFunction", ops.softmax_focal_loss)
+TINShiftFunction = _function("TINShiftFunction", ops.tin_shift)
 TopPoolFunction = _function("TopPoolFunction", ops.CornerPool("top").forward)
 
 AssignScoreWithK = _function("AssignScoreWithK", ops.assign_score_withk)

@@ -1,0 +1,3 @@
+"""Ops for optical flow and video."""
+
+__all__: list[str] = []

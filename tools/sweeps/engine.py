@@ -107,5 +107,7 @@ def draw_detections(model: Any, image: str, result: Any, picture: Path) -> None:
 
 def _collated(samples: list[Any], loader: Any) -> Any:
     options = dict(loader.get("collate_fn") or dict(type="pseudo_collate"))
+    name = options.pop("type")
     with FUNCTIONS.switch_scope_and_registry(None) as functions:
-        return functions.get(options.pop("type"))(samples, **options)
+        # mmengine's own come first, since mmaction2's registry of functions cannot be searched.
+        return (FUNCTIONS.get(name) or functions.get(name))(samples, **options)

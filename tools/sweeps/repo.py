@@ -17,12 +17,13 @@ from mmfoundation.compat.repos import Release
 class Example(NamedTuple):
     """A config that goes through the repo's own scripts, and a score that test.py must print.
 
-    `test_options` come before the checkpoint.
+    `test_options` come before the checkpoint. `draws` says whether test.py can draw with this config.
     """
 
     config: str
     score: str
     test_options: tuple[str, ...] = ()
+    draws: bool = True
 
 
 class Repo(ABC):

@@ -14,13 +14,14 @@ def run_example(repo: Repo, example: Example, folder: Path) -> None:
     cfg, config = repo.load(example.config), folder / "small.py"
     repo.prepare(cfg, folder)
     cfg.dump(str(config))
-    _run(repo, "train", config, "--work-dir", folder / "run")
+    run_script(repo, "train", config, "--work-dir", folder / "run")
     checkpoint = max(folder.glob("run/*_1.pth"))
 
-    printed = _run(repo, "test", config, *example.test_options, checkpoint, "--show-dir", folder / "drawn")
+    drawing = ("--show-dir", folder / "drawn") if example.draws else ()
+    printed = run_script(repo, "test", config, *example.test_options, checkpoint, *drawing)
     if not re.search(rf"{re.escape(example.score)}\W+\d", printed):
         raise ValueError(f"test.py printed no {example.score}\n{printed}")
-    if not [*folder.glob("**/drawn/**/*.[jp][pn]g")]:
+    if example.draws and not [*folder.glob("**/drawn/**/*.[jp][pn]g")]:
         raise FileNotFoundError("test.py drew nothing")
 
     repo.demonstrate(config, checkpoint, folder / "result.png")
@@ -28,7 +29,8 @@ def run_example(repo: Repo, example: Example, folder: Path) -> None:
         raise ValueError("the API drew a blank picture")
 
 
-def _run(repo: Repo, script: str, config: Path, *args: object) -> str:
+def run_script(repo: Repo, script: str, config: Path, *args: object) -> str:
+    """Run one of the repo's tools in the folder of `config`, and return what it prints."""
     command = [sys.executable, repo.root / f"tools/{script}.py", config, *args]
     done = subprocess.run(
         [*map(str, command)], cwd=config.parent, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True

@@ -7,14 +7,8 @@ from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from torch.nn import functional as F
-
 from mmfoundation.compat.placeholders import any_name, placeholder
 from mmfoundation.ops._not_provided import NOT_PROVIDED
-
-# mmcv's work round a fault in old torch versions. mmagic takes torch's if it cannot import them, so
-# placeholders would break what works without.
-_TORCHS = {"conv2d": F.conv2d, "conv_transpose2d": F.conv_transpose2d}
 
 _CAUSES = {
     f"mmcv.ops.{module}": f"mmfoundation has none of mmcv's {kind} ops (see docs/ops.md)"
@@ -22,7 +16,7 @@ _CAUSES = {
     for module in modules
 }
 _NAMES = {
-    path: {name: _TORCHS.get(name) or placeholder(path, name, _CAUSES[path]) for name in names.split()}
+    path: {name: placeholder(path, name, _CAUSES[path]) for name in names.split()}
     for modules in NOT_PROVIDED.values()
     for module, names in modules.items()
     for path in [f"mmcv.ops.{module}"]

@@ -40,6 +40,7 @@ _LOSS_SCALER = _from("mmfoundation.compat.loss_scaler", "LossScaler")
 _OLD_RUNNER = _all_as("mmfoundation.runner:EpochBasedRunner", "Runner")
 _OBJ_FROM_DICT = _from("mmfoundation.compat.legacy", "obj_from_dict")
 _TRANSFORMS = _from("mmfoundation.compat.bridge", "TRANSFORMS")
+_UPFIRDN = _from(f"{_INNER}.resampling", "upfirdn2d")
 _OPS_LAYERS = "Conv2d ConvTranspose2d Linear MaxPool2d"
 _ONNXRUNTIME = {"get_onnxruntime_op_path": "mmfoundation.compat.legacy:get_onnxruntime_op_path"}
 
@@ -167,11 +168,12 @@ RENAMED: dict[str, dict[str, str]] = {
         "MultiScaleDeformableAttention": "mmfoundation.ops:MultiScaleDeformableAttention"
     },
     "mmcv.cnn.bricks.wrappers": _wrappers("NewEmptyTensorOp obsolete_torch_version"),
-    "mmcv.ops": _wrappers(_OPS_LAYERS) | _ONNXRUNTIME,
+    "mmcv.ops": _wrappers(_OPS_LAYERS) | _ONNXRUNTIME | _UPFIRDN,
     "mmcv.ops.deprecated_wrappers": _wrappers(_OPS_LAYERS, "_deprecated"),
     "mmcv.ops.info": _ONNXRUNTIME,
     "mmcv.ops.nms": _from("mmfoundation.ops", "nms_quadri nms_rotated") | _from(_AUTOGRAD, "NMSop SoftNMSop"),
     "mmcv.ops.multi_scale_deform_attn": _from(f"{_INNER}.attention", "multi_scale_deformable_attn_pytorch"),
+    "mmcv.ops.upfirdn2d": _UPFIRDN,
     **_functions(
         active_rotated_filter="ActiveRotatedFilterFunction",
         assign_score_withk="AssignScoreWithK",

@@ -17,6 +17,11 @@ from mmfoundation.ops.deformable.multi_scale_deform_attn import (
     multi_scale_deformable_attention,
 )
 from mmfoundation.ops.deformable.saconv import SAConv2d
+from mmfoundation.ops.generative.bias_act import bias_act
+from mmfoundation.ops.generative.conv2d_gradfix import conv2d, conv_transpose2d
+from mmfoundation.ops.generative.filtered_lrelu import filtered_lrelu
+from mmfoundation.ops.generative.fused_bias_leakyrelu import FusedBiasLeakyReLU, fused_bias_leakyrelu
+from mmfoundation.ops.generative.upfirdn2d import downsample2d, filter2d, upfirdn2d, upsample2d
 from mmfoundation.ops.info import get_compiler_version, get_compiling_cuda_version
 from mmfoundation.ops.layers.carafe import CARAFE, CARAFENaive, CARAFEPack, carafe, carafe_naive
 from mmfoundation.ops.layers.cc_attention import CrissCrossAttention
@@ -117,6 +122,7 @@ __all__ = [
     "DeformRoIPoolPack",
     "DynamicScatter",
     "GroupAll",
+    "FusedBiasLeakyReLU",
     "MaskedConv2d",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
@@ -159,6 +165,7 @@ __all__ = [
     "batched_nms",
     "bbox_overlaps",
     "bezier_align",
+    "bias_act",
     "border_align",
     "box_iou_quadri",
     "box_iou_rotated",
@@ -169,6 +176,8 @@ __all__ = [
     "carafe_naive",
     "chamfer_distance",
     "contour_expand",
+    "conv2d",
+    "conv_transpose2d",
     "convex_giou",
     "convex_iou",
     "deform_conv2d",
@@ -179,6 +188,10 @@ __all__ = [
     "furthest_point_sample",
     "furthest_point_sample_with_dist",
     "gather_points",
+    "downsample2d",
+    "filter2d",
+    "filtered_lrelu",
+    "fused_bias_leakyrelu",
     "get_compiler_version",
     "get_compiling_cuda_version",
     "grouping_operation",
@@ -216,6 +229,8 @@ __all__ = [
     "three_nn",
     "voxelization",
     "tin_shift",
+    "upfirdn2d",
+    "upsample2d",
 ]
 
 _moved.offer_flat_paths()

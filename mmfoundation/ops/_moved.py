@@ -16,6 +16,7 @@ FLAT_PATHS = {
         "active_rotated_filter box_iou_quadri box_iou_rotated convex_iou diff_iou_rotated iou3d nms_rotated "
         "min_area_polygons points_in_polygons riroi_align_rotated roi_align_rotated rotated_feature_align"
     ),
+    "generative": "bias_act conv2d_gradfix filtered_lrelu fused_bias_leakyrelu upfirdn2d",
     "losses": "focal_loss chamfer_distance",
     "layers": "carafe cc_attention corner_pool masked_conv merge_cells psa_mask sync_bn",
     "points": (

@@ -47,6 +47,15 @@ NOT_PROVIDED = {
         "filtered_lrelu": "filtered_lrelu",
         "fused_bias_leakyrelu": "FusedBiasLeakyReLU fused_bias_leakyrelu",
         "upfirdn2d": "filter2d upfirdn2d upsample2d",
+    "flow and video": {
+        "correlation": "Correlation",
+        "prroi_pool": "PrRoIPool prroi_pool",
+        "tin_shift": "TINShift tin_shift",
+    },
+    "text": {
+        "bezier_align": "BezierAlign bezier_align",
+        "contour_expand": "contour_expand",
+        "pixel_group": "pixel_group",
     },
 }
 

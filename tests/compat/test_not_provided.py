@@ -6,7 +6,6 @@ from unittest import mock
 
 import pytest
 from torch import nn
-from torch.nn import functional as F
 
 from mmfoundation import ops
 from mmfoundation.compat.placeholders import why_not_provided
@@ -41,17 +40,10 @@ def test_under_mmcv_they_import_and_fail_when_called():
     for module, name in PATHS:
         op = imported(f"mmcv.ops.{module}", name)
         assert op is imported("mmcv.ops", name)  # even with a module of that name loaded
-        if module != "conv2d_gradfix":
-            with pytest.raises(NotImplementedError, match=f"^{name} is not provided: .* ops") as caught:
-                op(1, size=2)
-            assert why_not_provided(op) == str(caught.value)
-            assert pickle.loads(pickle.dumps(op)) is op
-
-
-def test_the_convolutions_of_the_gan_ops_are_torchs():
-    from mmcv.ops import conv2d_gradfix, conv_transpose2d
-
-    assert (conv2d_gradfix.conv2d, conv_transpose2d) == (F.conv2d, F.conv_transpose2d)
+        with pytest.raises(NotImplementedError, match=f"^{name} is not provided: .* ops") as caught:
+            op(1, size=2)
+        assert why_not_provided(op) == str(caught.value)
+        assert pickle.loads(pickle.dumps(op)) is op
 
 
 def test_a_class_can_be_subclassed_and_registered():

@@ -1,0 +1,3 @@
+"""The resampling and the activations of StyleGAN and its relatives."""
+
+__all__: list[str] = []

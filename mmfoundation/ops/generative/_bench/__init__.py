@@ -1,0 +1,3 @@
+"""This family's rows in `mmfoundation bench`."""
+
+__all__: list[str] = []

@@ -105,3 +105,8 @@ def test_bad_rules_are_named(rules, error, message):
 def test_a_misspelt_rule_is_reported():
     with pytest.warns(UserWarning, match="no rule norm_decay_multi"):
         DefaultOptimizerConstructor(SGD, dict(norm_decay_multi=0))
+
+
+def test_adam_takes_an_integer_among_its_betas():
+    optimizer = build_optimizer(nn.Linear(1, 1), dict(type="Adam", betas=(0, 0.99)))
+    assert optimizer.defaults["betas"] == (0, 0.99)

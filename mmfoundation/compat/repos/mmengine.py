@@ -9,7 +9,7 @@ from typing import Any
 from mmfoundation.compat.repairs.repair import rewrite, wrap
 from mmfoundation.compat.repos._record import Own, Repo
 
-__all__ = ["RECORDS", "by_import_path", "in_float32_on_cpu", "with_plain_norms_on_cpu"]
+__all__ = ["RECORDS", "by_import_path", "in_float32_on_cpu", "with_float_betas", "with_plain_norms_on_cpu"]
 
 _SAFE = "mmfoundation.compat.runtime.checkpoints"
 _RUNS_CODE = "it runs the code in a checkpoint"
@@ -54,7 +54,23 @@ def in_float32_on_cpu(build: Callable[..., Any]) -> Callable[..., Any]:
     return build_optim_wrapper
 
 
+def with_float_betas(settings: Any) -> Any:
+    betas = settings.get("betas")
+    if not isinstance(betas, list | tuple):
+        return settings
+    return {**settings, "betas": tuple(float(beta) if isinstance(beta, int) else beta for beta in betas)}
+
+
 _REPAIRS = (
+    Own(
+        "optim/optimizer/default_constructor.py",
+        rewrite(
+            "Adam no longer takes an integer among its betas, as in GANs' (0, 0.99)",
+            "OPTIMIZERS.build(optimizer_cfg)",
+            f"OPTIMIZERS.build({{{{{__name__}:with_float_betas}}}}(optimizer_cfg))",
+        ),
+        matches=2,
+    ),
     Own(
         "optim/optimizer/builder.py",
         wrap("it refuses mixed precision without a GPU", "build_optim_wrapper", in_float32_on_cpu),

@@ -45,11 +45,14 @@ class DefaultOptimizerConstructor:
     def __call__(self, model: Any) -> Any:
         if is_module_wrapper(model):
             model = model.module
+        settings = dict(self.optimizer_cfg)
+        if isinstance(betas := settings.get("betas"), list | tuple):  # Adam refuses the 0 in GANs' (0, 0.99).
+            settings["betas"] = tuple(float(beta) if isinstance(beta, int) else beta for beta in betas)
         if not self.paramwise_cfg:
-            return OPTIMIZERS.build({**self.optimizer_cfg, "params": model.parameters()})
+            return OPTIMIZERS.build({**settings, "params": model.parameters()})
         groups: list[dict[str, Any]] = []
         self.add_params(groups, model)
-        return OPTIMIZERS.build({**self.optimizer_cfg, "params": groups})
+        return OPTIMIZERS.build({**settings, "params": groups})
 
     def add_params(
         self,

@@ -55,3 +55,8 @@ def test_mixed_precision_without_a_gpu_trains_in_float32(monkeypatch):
         wrapper = build_optim_wrapper(layer, dict(cfg, optimizer=dict(type="SGD", lr=0.5)))
     wrapper.update_params(layer(torch.tensor([100.0])).sum())
     assert layer.weight.item() == pytest.approx(-1)
+
+
+def test_adam_takes_an_integer_among_its_betas():
+    wrapper = build_optim_wrapper(torch.nn.Linear(1, 1), dict(optimizer=dict(type="Adam", betas=(0, 0.99))))
+    assert wrapper.optimizer.defaults["betas"] == (0, 0.99)

@@ -13,7 +13,7 @@ import mmfoundation
 from mmfoundation import checkpoint, cnn, config, fileio, image, parallel, registry
 from mmfoundation.compat.table import HIDDEN, RENAMED, SOURCES
 
-WIDER_UNDER_MMCV = {"collect_env", "multi_scale_deformable_attn_pytorch"}
+WIDER_UNDER_MMCV = {"collect_env", "multi_scale_deformable_attn_pytorch", "upfirdn2d"}
 
 
 def imported(path):

@@ -95,6 +95,17 @@ def test_the_torchscript_exporter_at_other_sizes(export, case):
         compare(*case.inputs(n))
 
 
+@pytest.mark.filterwarnings("ignore:Constant folding")
+def test_the_layers_of_stylegan(export):
+    taps, bias = torch.tensor([0.5, 0.25, -0.25]), torch.arange(8) / 8
+
+    def layers(x):
+        x = ops.fused_bias_leakyrelu(ops.upfirdn2d(x, taps, (2, 1), (1, 2), (2, -1, 0, 3)), bias)
+        return ops.filtered_lrelu(x, taps, None, bias, 2, 2, padding=2, clamp=2)
+
+    export(calling(layers, on=maps), opset_version=16)(*maps(4))
+
+
 def test_a_dcn_v2_resnet(tmp_path):
     model = ResNet(18, out_indices=[3])
     for block in (model.layer2[1], model.layer4[0]):

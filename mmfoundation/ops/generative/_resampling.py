@@ -43,7 +43,9 @@ def as_pads(padding: Any) -> tuple[int, ...]:
     if len(given) not in (1, 2, 4):
         raise ValueError(f"padding must be one integer, two or four, but got {padding!r}")
     try:
-        pads = [pad if isinstance(pad, (int, torch.SymInt)) else operator.index(pad) for pad in given]
+        pads: list[Any] = [
+            pad if isinstance(pad, (int, torch.SymInt)) else operator.index(pad) for pad in given
+        ]
     except TypeError:
         raise TypeError(f"padding must hold integers, but got {padding!r}") from None
     return tuple(pads) if len(pads) == 4 else (pads[0], pads[0], pads[-1], pads[-1])

@@ -27,6 +27,7 @@ _REPOS = {
     ("mmpretrain", 2): "engine_classification:Classification",
     ("mmrotate", 2): "engine_rotated:RotatedDetection",
     ("mmseg", 2): "engine_segmentation:Segmentation",
+    ("mmagic", 2): "engine_generation:Generation",
     ("mmyolo", 2): "engine_yolo:Yolo",
 }
 

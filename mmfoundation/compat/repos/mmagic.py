@@ -23,7 +23,7 @@ def from_diffusers(name: str) -> Any:
         return getattr(import_module(f"diffusers.{new}"), name)
 
 
-_REPAIRS = tuple(
+_DIFFUSERS_REPAIRS = tuple(
     Own(
         "models/editors/*_utils.py",
         rewrite(
@@ -36,6 +36,15 @@ _REPAIRS = tuple(
     for name, (old, _) in _MOVED.items()
 )
 
+_NOTHING_TO_DRAW = Own(
+    "engine/hooks/visualization_hook.py",
+    rewrite(
+        "it stops StyleGAN3's test at the equivariance metric, whose samples hold no picture",
+        "assert len(target_keys), $message",
+        "if not target_keys: continue",
+    ),
+)
+
 RECORDS = [
     Repo(
         "mmagic",
@@ -44,6 +53,6 @@ RECORDS = [
         needs=("albumentations==1.3.1",),
         # Only controlnet_aux imports it. That does without, but fails beside one that lacks `solutions`.
         unneeded=("mediapipe",),
-        repairs=_REPAIRS,
+        repairs=(*_DIFFUSERS_REPAIRS, _NOTHING_TO_DRAW),
     )
 ]

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from mmfoundation.compat.table import NAMES_HIDE_MODULES, RENAMED, SOURCES
+from mmfoundation.compat.table import RENAMED, SOURCES
 
 __all__ = ["Facade"]
 
@@ -44,8 +44,8 @@ class Facade(ModuleType):
             return resolve_name(target)
         if owner := self._owner(name):
             return getattr(owner, name)
-        if why := self._why_no_submodule(name):
-            raise AttributeError(why)
+        if not self._has_submodule(name):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         return import_module(f"{self.__name__}.{name}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -76,17 +76,13 @@ class Facade(ModuleType):
         counterpart = self._counterpart
         if counterpart and not isinstance(getattr(counterpart, name, counterpart), ModuleType):
             return counterpart
-        if self.__name__ not in NAMES_HIDE_MODULES and not self._why_no_submodule(name):
+        if self._has_submodule(name):
             return None
         sources = map(import_module, SOURCES.get(self.__name__, ()))
         return next((source for source in sources if name in source.__all__), None)
 
-    def _why_no_submodule(self, name: str) -> str | None:
-        try:
-            found = name.isidentifier() and not _is_special(name) and find_spec(f"{self.__name__}.{name}")
-        except ModuleNotFoundError as error:  # an op that we do not provide
-            return str(error)
-        return None if found else f"module {self.__name__!r} has no attribute {name!r}"
+    def _has_submodule(self, name: str) -> bool:
+        return name.isidentifier() and not _is_special(name) and bool(find_spec(f"{self.__name__}.{name}"))
 
 
 def _is_special(name: str) -> bool:

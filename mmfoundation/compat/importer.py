@@ -10,7 +10,7 @@ from typing import Any
 
 from mmfoundation.compat import bridge, repairs
 from mmfoundation.compat.facade import Facade
-from mmfoundation.compat.table import HIDDEN, MISSING_OPS, MOVED, RENAMED, SOURCES
+from mmfoundation.compat.table import HIDDEN, MOVED, RENAMED, SOURCES
 
 __all__ = ["install"]
 
@@ -36,8 +36,6 @@ class _Importer(MetaPathFinder, Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not fullname.startswith("mmcv.") or fullname in HIDDEN:
             return None
-        if fullname.startswith("mmcv.ops.") and (spec := import_module(MISSING_OPS).find_spec(fullname)):
-            return spec
         ours = _find_counterpart(fullname)
         if ours is None and not _in_table(fullname):
             return None

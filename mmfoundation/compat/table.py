@@ -1,6 +1,6 @@
 """How mmcv's paths differ from ours. `mmcv.a.b` is `mmfoundation.a.b` without any entry here."""
 
-__all__ = ["HIDDEN", "MISSING_OPS", "MOVED", "NAMES_HIDE_MODULES", "RENAMED", "SOURCES"]
+__all__ = ["HIDDEN", "MOVED", "RENAMED", "SOURCES"]
 
 
 def _parts_of(package: str, modules: str) -> dict[str, list[str]]:
@@ -24,8 +24,6 @@ def _functions(**names_by_module: str) -> dict[str, dict[str, str]]:
     """Entries for modules of ops that lack nothing but their autograd functions."""
     return {f"mmcv.ops.{module}": _from(_AUTOGRAD, names) for module, names in names_by_module.items()}
 
-
-MISSING_OPS = "mmfoundation.compat.missing_ops"
 
 _INNER = "mmfoundation.compat.inner"
 _AUTOGRAD = f"{_INNER}.autograd"
@@ -77,7 +75,6 @@ SOURCES: dict[str, list[str]] = {
     **_parts_of("mmcv.cnn.utils", "fuse_conv_bn"),
     "mmcv.cnn.utils.flops_counter": [f"{_INNER}.flops"],
     **_parts_of("mmcv.cnn.rfsearch", "operator search"),
-    "mmcv.ops": [MISSING_OPS],
     "mmcv.ops.diff_iou_rotated": [f"{_INNER}.corners"],
     "mmcv.ops.point_sample": [f"{_INNER}.points"],
     "mmcv.ops.wrappers": ["mmcv.cnn.bricks.wrappers"],
@@ -258,10 +255,10 @@ _IN_PASSING = {
 RENAMED |= {module: names | RENAMED.get(module, {}) for module, names in _IN_PASSING.items()}
 
 #: Modules that are one of ours from another path.
-MOVED = {"mmcv._ext": "mmfoundation.compat.stand_ins.mmcv_ext"}
-
-#: Packages in which a name from `SOURCES` comes before the submodule that is spelt like it, as with `knn`.
-NAMES_HIDE_MODULES = frozenset({"mmcv.ops"})
+MOVED = {
+    "mmcv._ext": "mmfoundation.compat.stand_ins.mmcv_ext",
+    **_all_as(f"{_INNER}.sparse", "mmcv.ops.sparse_functional mmcv.ops.sparse_ops"),
+}
 
 #: Our modules that must not be found under mmcv's name.
 HIDDEN = frozenset({"mmcv.__main__", "mmcv.cli", "mmcv.compat"})

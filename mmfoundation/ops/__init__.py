@@ -1,8 +1,6 @@
 """Ops for detection, segmentation and pose, with kernels for the CPU and CUDA."""
 
-from typing import TYPE_CHECKING
-
-from mmfoundation.ops import _moved, _not_provided
+from mmfoundation.ops import _moved
 from mmfoundation.ops.boxes.bbox import bbox_overlaps
 from mmfoundation.ops.boxes.nms import batched_nms, nms, nms_match, soft_nms
 from mmfoundation.ops.deformable.deform_conv import DeformConv2d, DeformConv2dPack, deform_conv2d
@@ -36,6 +34,8 @@ from mmfoundation.ops.losses.focal_loss import (
     sigmoid_focal_loss,
     softmax_focal_loss,
 )
+from mmfoundation.ops.motion.correlation import Correlation
+from mmfoundation.ops.motion.tin_shift import TINShift, tin_shift
 from mmfoundation.ops.points.assign_score_withk import assign_score_withk
 from mmfoundation.ops.points.ball_query import ball_query
 from mmfoundation.ops.points.furthest_point_sample import (
@@ -55,8 +55,6 @@ from mmfoundation.ops.points.roiaware_pool3d import RoIAwarePool3d
 from mmfoundation.ops.points.roipoint_pool3d import RoIPointPool3d
 from mmfoundation.ops.points.three_interpolate import three_interpolate
 from mmfoundation.ops.points.three_nn import three_nn
-from mmfoundation.ops.motion.correlation import Correlation
-from mmfoundation.ops.motion.tin_shift import TINShift, tin_shift
 from mmfoundation.ops.rois.border_align import BorderAlign, border_align
 from mmfoundation.ops.rois.deform_roi_pool import (
     DeformRoIPool,
@@ -101,11 +99,11 @@ from mmfoundation.ops.sparse.sparse_conv import (
 from mmfoundation.ops.sparse.sparse_modules import SparseModule, SparseSequential
 from mmfoundation.ops.sparse.sparse_pool import SparseMaxPool2d, SparseMaxPool3d
 from mmfoundation.ops.sparse.sparse_structure import SparseConvTensor, scatter_nd
-from mmfoundation.ops.voxels.scatter_points import DynamicScatter, dynamic_scatter
-from mmfoundation.ops.voxels.voxelize import Voxelization, voxelization
 from mmfoundation.ops.text.bezier_align import BezierAlign, bezier_align
 from mmfoundation.ops.text.contour_expand import contour_expand
 from mmfoundation.ops.text.pixel_group import pixel_group
+from mmfoundation.ops.voxels.scatter_points import DynamicScatter, dynamic_scatter
+from mmfoundation.ops.voxels.voxelize import Voxelization, voxelization
 
 __all__ = [
     "CARAFE",
@@ -121,8 +119,8 @@ __all__ = [
     "DeformRoIPool",
     "DeformRoIPoolPack",
     "DynamicScatter",
-    "GroupAll",
     "FusedBiasLeakyReLU",
+    "GroupAll",
     "MaskedConv2d",
     "ModulatedDeformConv2d",
     "ModulatedDeformConv2dPack",
@@ -131,8 +129,8 @@ __all__ = [
     "MultiScaleDeformableAttnFunction",
     "PSAMask",
     "PointsSampler",
-    "QueryAndGroup",
     "PrRoIPool",
+    "QueryAndGroup",
     "RiRoIAlignRotated",
     "RoIAlign",
     "RoIAlignRotated",
@@ -157,8 +155,8 @@ __all__ = [
     "SubMConv2d",
     "SubMConv3d",
     "SyncBatchNorm",
-    "Voxelization",
     "TINShift",
+    "Voxelization",
     "active_rotated_filter",
     "assign_score_withk",
     "ball_query",
@@ -184,14 +182,14 @@ __all__ = [
     "deform_roi_pool",
     "diff_iou_rotated_2d",
     "diff_iou_rotated_3d",
-    "dynamic_scatter",
-    "furthest_point_sample",
-    "furthest_point_sample_with_dist",
-    "gather_points",
     "downsample2d",
+    "dynamic_scatter",
     "filter2d",
     "filtered_lrelu",
+    "furthest_point_sample",
+    "furthest_point_sample_with_dist",
     "fused_bias_leakyrelu",
+    "gather_points",
     "get_compiler_version",
     "get_compiling_cuda_version",
     "grouping_operation",
@@ -227,13 +225,10 @@ __all__ = [
     "softmax_focal_loss",
     "three_interpolate",
     "three_nn",
-    "voxelization",
     "tin_shift",
     "upfirdn2d",
     "upsample2d",
+    "voxelization",
 ]
 
 _moved.offer_flat_paths()
-_not_provided.explain_imports()
-if not TYPE_CHECKING:  # a type checker would take every name to exist
-    __getattr__ = _not_provided.refuse_attribute

@@ -31,7 +31,7 @@ BROKEN = {
         from collections import Sized
         import mmcv, toy_unknown.inner
         from mmcv.cnn import ConvModuel
-        from mmcv.ops import Voxelization
+        from mmcv.runner import PaviLoggerHook
         from mmcv.nowhere import thing
         from yacs.config import CfgNode
         from . import roi_ext
@@ -66,7 +66,7 @@ def test_one_run_names_everything_with_its_remedy(env, tmp_path):
         ("repairs do not reach", f"mmfoundation install '{fork}'"),
         ("package toy_unknown is not installed (nets/layers.py:2)", "we do not know which distribution"),
         ("mmcv.cnn.ConvModuel is missing", "use ConvModule"),
-        ("mmcv.ops.Voxelization fails when it is called", "voxel ops"),
+        ("mmcv.runner.PaviLoggerHook fails when it is called", "TensorBoard"),
         ("mmcv.nowhere is missing", "copy it into the repo"),
         ("package yacs is not installed", "mmfoundation install 'yacs'"),
         ("extension roi_ext is not built", f"-e '{fork}'"),

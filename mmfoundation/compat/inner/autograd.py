@@ -6,9 +6,9 @@ from torch import Tensor
 
 from mmfoundation import ops
 from mmfoundation.ops._function import OpFunction
+from mmfoundation.ops.motion.correlation import correlate
 from mmfoundation.ops.points.roiaware_pool3d import roiaware_pool3d
 from mmfoundation.ops.points.roipoint_pool3d import roipoint_pool3d
-from mmfoundation.ops.motion.correlation import correlate
 
 __all__ = [
     "KNN",
@@ -42,9 +42,9 @@ __all__ = [
     "SigmoidFocalLossFunction",
     "SoftNMSop",
     "SoftmaxFocalLossFunction",
+    "TINShiftFunction",
     "ThreeInterpolate",
     "ThreeNN",
-    "TINShiftFunction",
     "TopPoolFunction",
     "psa_mask",
 ]

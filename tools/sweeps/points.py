@@ -69,7 +69,10 @@ def make_small(cfg: Any) -> None:
         for prefix in "", "img_":
             _narrow(part.get(f"{prefix}backbone"), part.get(f"{prefix}neck"))
         for key in {"num_samples", "num_sample"}.intersection(part):
-            part[key] = _fewer_neighbours(part[key])
+            part[key] = _at_most(4, part[key])
+        if "stacked_convs" in part and "reg_branch" in part:  # a head for one camera
+            part.update({key: _at_most(32, part[key]) for key in part if key.endswith("_branch")})
+            part.update(stacked_convs=1, feat_channels=32)
         if "use_ground_plane" in part:
             part["use_ground_plane"] = False
         if part.get("mode") == "slide":
@@ -83,5 +86,7 @@ def _narrow(backbone: Any, neck: Any) -> None:
         neck["in_channels"] = [channels // 8 for channels in neck["in_channels"]]
 
 
-def _fewer_neighbours(count: Any) -> Any:
-    return type(count)(map(_fewer_neighbours, count)) if isinstance(count, list | tuple) else min(count, 4)
+def _at_most(most: int, counts: Any) -> Any:
+    if isinstance(counts, list | tuple):
+        return type(counts)(_at_most(most, count) for count in counts)
+    return min(counts, most)

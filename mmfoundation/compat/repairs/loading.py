@@ -43,7 +43,8 @@ def _code(path: str, as_script: bool) -> CodeType | None:
     if not (startup.checkouts.checkout_of(path) or (is_known and _mmcv_is_ours())):
         return None
     install()
-    startup.modules.OTHER_PACKAGES.update(repos.packages())
+    # A toolbox's scripts import their neighbours from `tools`, as mmdet3d's do their data converters.
+    startup.modules.OTHER_PACKAGES.update(repos.packages(), ["tools"])
     if not is_enabled():
         return None
 

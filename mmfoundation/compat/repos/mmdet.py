@@ -77,8 +77,18 @@ _MASKS = Own(
     ),
     versions=">=2",
 )
+_FOCAL_BACKGROUND = Own(
+    "models/losses/focal_loss.py",
+    rewrite(
+        "on the CPU, its focal loss refuses the label -1, which on a GPU is background",
+        "F.one_hot(target, num_classes=num_classes + 1)",
+        "F.one_hot(target.masked_fill(target < 0, num_classes), num_classes=num_classes + 1)",
+    ),
+    versions=">=2.14",
+)
 _FIRST = (
     _MASKS,
+    _FOCAL_BACKGROUND,
     Own("models/dense_heads/reppoints_head.py", FLAGS_BESIDE_POINTS, versions=">=2.19"),
     Own(
         "models/detectors/yolox.py",
@@ -109,6 +119,7 @@ _FIRST = (
 )
 _SECOND = (
     _MASKS,
+    _FOCAL_BACKGROUND,
     Own(
         "models/detectors/two_stage.py",
         wrap(

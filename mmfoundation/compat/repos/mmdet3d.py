@@ -1,13 +1,30 @@
 """3D detection and segmentation."""
 
+from typing import Any
+
 from mmfoundation.compat.repairs.repair import rewrite
 from mmfoundation.compat.repos._nuscenes import PICKLABLE_SETTINGS
 from mmfoundation.compat.repos._record import Own, Repo
 from mmfoundation.compat.stand_ins.mmdet3d_ops import RELEASES as _WITH_EXTENSIONS
 
-__all__ = ["RECORDS"]
+__all__ = ["RECORDS", "offsets_as_trained"]
 
 _UNBUILT = "its extensions no longer build, so our ops take their place"
+
+
+def offsets_as_trained(grouper: Any, features: Any) -> Any:
+    """From (B, N, C) features to their neighbours, as (B, C, N, K), with the neighbours that mmcv picks.
+
+    Its kernel takes any rows to be three wide, so it searches the first B * N * 3 numbers in memory.
+    """
+    from mmfoundation.ops import grouping_operation, knn
+
+    if grouper.max_radius is not None:
+        return grouper(features, features)
+    batch, count, _ = features.shape
+    misread = features.flatten()[: batch * count * 3].view(batch, count, 3)
+    neighbours, columns = knn(grouper.sample_num, misread).transpose(1, 2), features.transpose(1, 2)
+    return grouping_operation(columns, neighbours) - columns[..., None]
 
 
 def _our_op(file: str, op: str, function: str) -> Own:
@@ -49,6 +66,15 @@ _OPS = (
     ),
 )
 _EVERY_RELEASE = (
+    Own(
+        "*/dgcnn_gf_module.py",
+        rewrite(
+            "DGCNN's weights were trained with a knn that misreads rows of more than three numbers",
+            "self.groupers[i](new_points, new_points)",
+            f"{{{{{__name__}:offsets_as_trained}}}}(self.groupers[i], new_points)",
+        ),
+        versions=">=1.0.0rc0",
+    ),
     Own(
         "models/roi_heads/bbox_heads/h3d_bbox_head.py",
         rewrite(

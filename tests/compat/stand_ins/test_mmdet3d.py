@@ -1,6 +1,7 @@
 """The raw kernels that mmdet3d calls, against values worked out by hand, and how a checkout gets them."""
 
 import math
+import os
 import pickle
 import runpy
 import subprocess
@@ -19,6 +20,7 @@ from mmfoundation.compat.installing.needs import toolbox_needs
 from mmfoundation.compat.installing.unbuildable import buildable_checkout
 from mmfoundation.compat.repairs.engine import apply_repairs
 from mmfoundation.compat.repairs.reach import repairs_for
+from mmfoundation.compat.repos.mmdet3d import offsets_as_trained
 from mmfoundation.compat.runtime.evaluation3d import rotate_iou_gpu_eval
 from mmfoundation.compat.stand_ins.mmdet3d_ops import iou3d, point_boxes, voxel_layer
 
@@ -93,6 +95,13 @@ def test_kittis_overlaps(criterion, overlap):
     assert rotate_iou_gpu_eval(bar, squares[:0], criterion).shape == (1, 0)
 
 
+def test_dgcnn_keeps_the_neighbours_that_it_was_trained_with():
+    # Read three at a time, the first and the last row are nearest. In truth the last two are.
+    features = torch.tensor([[[0.0, 0, 0, 9], [9, 9, 1, 0], [0, 9, 1, 0]]])
+    offsets = offsets_as_trained(SimpleNamespace(max_radius=None, sample_num=2), features)
+    assert offsets[0, :, 2, 1].tolist() == (features[0, 0] - features[0, 2]).tolist()
+
+
 def release(folder, version, **files):
     files = {f"mmdet3d/{name.replace('__', '/')}.py": text for name, text in files.items()}
     return write_files(folder, {"mmdet3d/__init__.py": f"__version__ = '{version}'", **files})
@@ -123,6 +132,16 @@ def test_only_releases_with_the_old_boxes_get_stand_ins(tmp_path, version, is_an
     )
     assert (done.returncode == 0) == is_answered
     assert [each.name for each in read_for_problems(Checkout(tmp_path))] == ["knn_ext"] * (not is_answered)
+
+
+def test_the_converters_that_a_script_imports_are_repaired(tmp_path):
+    files = {
+        "tools/create_data.py": "import tools.converter",
+        "tools/converter.py": "from collections import Sized",
+    }
+    write_files(release(tmp_path, "1.0.0rc6"), files)
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert subprocess.run([sys.executable, tmp_path / "tools/create_data.py"], env=variables).returncode == 0
 
 
 def test_a_fork_builds_only_the_extensions_that_it_has_added(tmp_path):

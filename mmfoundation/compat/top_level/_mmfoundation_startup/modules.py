@@ -8,7 +8,7 @@ from _mmfoundation_startup.checkouts import checkout_of, listed
 
 __all__ = ["OTHER_PACKAGES", "install_finder"]
 
-#: The packages with a record whose names do not start with "mm". Loading the first toolbox fills this.
+#: The packages that may be a repo's, besides those that start with "mm". The first toolbox fills this.
 OTHER_PACKAGES: set[str] = set()
 
 _NEVER = ("mmap", "mmcv", "mmfoundation", "_mmfoundation_startup")

@@ -170,7 +170,7 @@ def _installed_alone() -> set[str]:
     """The installed libraries for which pip would downgrade the foundation, and those that lead to one."""
     needs: dict[str, list[Need]] = {}
     for found in importlib.metadata.distributions():
-        name = canonicalize_name(found.metadata["Name"] or "")
+        name: str = canonicalize_name(found.metadata["Name"] or "")
         with contextlib.suppress(InvalidRequirement):  # Old releases wrote some that no longer parse.
             needs.setdefault(
                 name, [each for each in declared_needs(found.requires or (), (), name) if not each.advised]

@@ -1,5 +1,7 @@
 """Functions that change pixel values and leave the geometry alone."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,8 +45,10 @@ def imnormalize_(img: np.ndarray, mean: ArrayLike, std: ArrayLike, to_rgb: bool 
     ordered = bgr2rgb(img) if to_rgb and count_channels(img) == 3 else img
     # OpenCV is quicker, but cannot tell an image a few pixels across from a list of numbers.
     if img.flags.carray and img.dtype in CV2_DTYPES and len(gain) <= 4 and min(img.shape[:2]) > 4:
-        cv2.subtract(ordered, tuple(offset), img)  # type: ignore[call-overload]
-        cv2.multiply(img, tuple(gain), img)  # type: ignore[call-overload]
+        # OpenCV applies a 1 x 1 array in double precision, which is how mmcv rounds one channel.
+        operand: Any = tuple if len(gain) > 1 else np.atleast_2d
+        cv2.subtract(ordered, operand(offset), img)
+        cv2.multiply(img, operand(gain), img)
     else:
         np.subtract(ordered, repeat_pixel(offset, img), out=img)
         img *= repeat_pixel(gain, img)

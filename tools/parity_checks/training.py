@@ -38,7 +38,7 @@ DRIFT = Cause("training magnifies that rounding; the next run shows that nothing
 DCN = Cause("DCNv2 sums in another order", 1e-4)
 if IS_FIRST_GENERATION:
     RUNS = {
-        "Mask R-CNN": Run(recipes.mask_rcnn_1, ROI_ALIGN),
+        "Mask R-CNN": Run(recipes.mask_rcnn_1, ROI_ALIGN, DRIFT),
         "Mask R-CNN, both on torchvision's RoIAlign and NMS": Run(recipes.mask_rcnn_1, on_torchs_layers=True),
         "YOLOX": Run(recipes.yolox_1, SWISH, DRIFT),
         "YOLOX, both on torch's SiLU": Run(recipes.yolox_1, on_torchs_layers=True),
@@ -48,7 +48,7 @@ if IS_FIRST_GENERATION:
     }
 else:
     RUNS = {
-        "Mask R-CNN": Run(recipes.mask_rcnn_2, ROI_ALIGN),
+        "Mask R-CNN": Run(recipes.mask_rcnn_2, ROI_ALIGN, DRIFT),
         "Mask R-CNN, both on torchvision's RoIAlign and NMS": Run(recipes.mask_rcnn_2, on_torchs_layers=True),
         "RTMDet": Run(recipes.rtmdet_2),
         "RTMPose": Run(recipes.rtmpose_2),

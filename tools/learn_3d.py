@@ -37,7 +37,8 @@ _CARS = r"Car_3D_(?:AP40_)?moderate_strict|Overall_3D_moderate"
 _LESSONS = dict(
     pointpillars=Lesson("pointpillars/*secfpn_?x*160e_kitti-3d-car.py", "kitti", _CARS, 90),
     second=Lesson("second/*secfpn_?x*[68][-_]80e_kitti-3d-car.py", "kitti", _CARS, 90),
-    votenet=Lesson("votenet/votenet_8x*8_scannet*.py", "scannet", r"mAP_0\.25", 0.01, epochs=10),
+    # The mean is NaN, since the rooms lack most of the classes.
+    votenet=Lesson("votenet/votenet_8x*8_scannet*.py", "scannet", r"table_AP_0\.25", 0.1, epochs=10),
 )
 _AUGMENTATIONS = {"ObjectSample", "ObjectNoise", "RandomFlip3D", "GlobalRotScaleTrans"}
 

@@ -23,6 +23,8 @@ class Points(EngineRepo):
         make_small(cfg)
 
     def draw(self, cfg: Any, data: Any, folder: Path) -> dict[str, Any]:
+        if isinstance(file := data.get("scene_idxs"), str):  # Some configs give the root twice.
+            data.scene_idxs = file.removeprefix(data.data_root)
         return dict(data)
 
     def step(self, cfg: Any, folder: Path) -> None:

@@ -40,6 +40,8 @@ class Points(Mmcv1Repo):
         dataset = build_dataset(cfg.data.train)
         batch: Any = Subset(dataset, range(cfg.data.samples_per_gpu))
         batch.flag = dataset.flag[: len(batch)]
+        if "decode_head" in cfg.model:  # mmseg's loader insists on a worker.
+            cfg.data.workers_per_gpu = 1
         train_model(model, batch, cfg, meta={})
 
     def infer(self, model: nn.Module, cfg: Any) -> None:

@@ -62,7 +62,10 @@ def _converted(name: str, release: Release) -> Path:
 
 def make_small(cfg: Any) -> None:
     crop(cfg)
+    unlimited = [part for part in dicts_in(cfg.model) if part.get("score_thr", 0) is None]
     keep_few_boxes(cfg.model)
+    for part in unlimited:  # PointRCNN's proposals fail with any least score.
+        part["score_thr"] = None
     for part in dicts_in([cfg[key] for key in cfg]):
         if "n_voxels" in part:
             part["n_voxels"] = [32, 32, part["n_voxels"][2]]

@@ -65,6 +65,10 @@ _OPS = (
         versions=_WITH_EXTENSIONS,
     ),
 )
+_RENAMED_KEYS = Own(
+    "models/backbones/multi_backbone.py",
+    rewrite("it renames a dict's keys while it goes through them", "cur_ret.keys()", "list(cur_ret)"),
+)
 _EVERY_RELEASE = (
     Own(
         "*/dgcnn_gf_module.py",
@@ -116,7 +120,12 @@ RECORDS = [
         "<1.1",
         1,
         needs=("trimesh",),  # It pins one from 2018.
-        repairs=(*_OPS, *_EVERY_RELEASE, Own("datasets/nuscenes_*.py", PICKLABLE_SETTINGS, matches=2)),
+        repairs=(
+            *_OPS,
+            *_EVERY_RELEASE,
+            _RENAMED_KEYS,
+            Own("datasets/nuscenes_*.py", PICKLABLE_SETTINGS, matches=2),
+        ),
     ),
     # open3d is only for its window, and takes 900 MB.
     Repo("mmdet3d", ">=1.1.0a0,<2", 2, unneeded=("open3d",), repairs=_EVERY_RELEASE),

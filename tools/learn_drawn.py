@@ -1,6 +1,6 @@
 """Train a model from scratch on drawn data with its repo's train.py, and score it with test.py on other data.
 
-    python tools/learn_drawn.py mmflow FOLDER    a narrow PWC-Net learns how far a texture has moved
+    python tools/learn_drawn.py mmflow FOLDER    a small PWC-Net learns how far a texture has moved
     python tools/learn_drawn.py mmocr FOLDER     DBNet learns to find words
 
 It fails unless the model has learnt. Each takes a few minutes on a CPU.
@@ -31,6 +31,18 @@ def _train_and_test(
     return float(re.findall(rf"{score}\D+(\d+\.\d+)", printed)[-1])
 
 
+def _make_small(pwcnet: Any) -> None:
+    """Four levels of the six, which is enough for small images, and a narrow decoder."""
+    pwcnet.encoder.out_channels = *pwcnet.encoder.out_channels[:4], 1, 1  # It insists on all six.
+    decoder = pwcnet.decoder
+    decoder.in_channels.level4 = decoder.in_channels.level6  # The top level sees only the cost volume.
+    for level in "level5", "level6":
+        del decoder.in_channels[level], decoder.flow_loss.weights[level]
+    decoder.densefeat_channels = 32, 32
+    features = decoder.in_channels.level2 + sum(decoder.densefeat_channels)
+    decoder.post_processor.update(in_channels=features, feat_channels=(32, 32), dilations=(2, 4))
+
+
 def learn_shifts(repo: Repo, folder: Path, steps: int = 300) -> bool:
     from sweeps.flow import write_shifts
 
@@ -45,16 +57,13 @@ def learn_shifts(repo: Repo, folder: Path, steps: int = 300) -> bool:
     cfg.data.train_dataloader = dict(workers_per_gpu=0)
     cfg.runner.max_iters = cfg.checkpoint_config.interval = steps
     cfg.lr_config.step = [steps * 3 // 4, steps * 7 // 8]
-    # A narrow decoder, and images about zero, whose correlations mean something from the first step.
-    cfg.model.decoder.densefeat_channels = 32, 32
-    context = dict(
-        in_channels=cfg.model.decoder.in_channels.level2 + 64, feat_channels=(32, 32), dilations=(1, 2)
-    )
-    cfg.model.decoder.post_processor.update(context)
+    _make_small(cfg.model)
+    # The correlations of images about zero mean something from the first step.
     for step in *pipeline, *cfg.data.test.pipeline:
         if step.type == "Normalize":
             step.update(mean=[128] * 3, std=[255] * 3)
-    cfg.optimizer.lr = 1e-3
+    cfg.optimizer.lr = 2e-3
+    cfg.optimizer_config.grad_clip = dict(max_norm=1)  # Adam would long remember the first, huge gradients.
     error = _train_and_test(repo, cfg, folder, "EPE", ["--seed=0"], ["--eval=EPE"])
     flows = [flowread(str(file))[0, 0] for file in sorted(folder.glob("data/*.flo"))[pairs:]]
     motion = np.linalg.norm(flows, axis=1).mean()

@@ -10,6 +10,7 @@ from sweeps.pretence import MixedDevices, pretend_cuda
 
 from mmfoundation.compat.repairs.engine import apply_repairs
 from mmfoundation.compat.repairs.general import GENERAL
+from mmfoundation.compat.repos import records_of
 
 
 def run(text, repairs=GENERAL, **names):
@@ -74,3 +75,15 @@ def test_only_torchs_sampler_loses_its_argument():
     got = ByVideo('ab').videos, list(InOrder('ab'))
     """
     assert run(text) == ("ab", [0, 1])
+
+
+def test_mmflow_saves_the_flow_in_each_result_and_correlates_on_the_cpu():
+    text = """
+    for r in {"flow": 1}, {"flow_fw": 2, "flow_bw": 0}, 3:
+        assert not isinstance(m, Correlation), "no kernel"
+        write_flow(r, "saved")
+        visualize_flow(r, "drawn")
+    """
+    savers = dict.fromkeys(["write_flow", "visualize_flow"], lambda flow, file: saved.append(flow))
+    repairs, saved = [own.repair for own in records_of("mmflow")[0].repairs], []
+    assert run(text, repairs, got=saved, m=1, Correlation=int, **savers) == [1, 1, 2, 2, 3, 3]

@@ -7,7 +7,6 @@ It fails unless the model has learnt. Each takes a few minutes on a CPU.
 """
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from sweeps import Repo, find_repo
-from sweeps.scripts import run_script
+from sweeps.scripts import run_script, scores_in
 
 from mmfoundation import flowread
 
@@ -28,7 +27,7 @@ def _train_and_test(
     run_script(repo, "train", config, "--work-dir", folder, *seeding)
     checkpoint = max(folder.glob("*.pth"), key=lambda file: file.stat().st_mtime)
     printed = run_script(repo, "test", config, checkpoint, *scoring)
-    return float(re.findall(rf"{score}\D+(\d+\.\d+)", printed)[-1])
+    return scores_in(printed, score)[-1]
 
 
 def _make_small(pwcnet: Any) -> None:

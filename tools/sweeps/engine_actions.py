@@ -36,6 +36,12 @@ class Actions(EngineRepo):
         ),
     )
 
+    def load(self, config: str) -> Any:
+        cfg = super().load(config)
+        if (backbone := cfg.model.get("backbone", {})).get("init_cfg", ()) is None:
+            del backbone["init_cfg"]  # MViT takes no None.
+        return cfg
+
     def family(self, config: str, cfg: Any) -> str:
         """The method, which is the second folder."""
         return "/".join(config.split("/")[:2])

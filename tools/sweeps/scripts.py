@@ -19,7 +19,7 @@ def run_example(repo: Repo, example: Example, folder: Path) -> None:
 
     drawing = ("--show-dir", folder / "drawn") if example.draws else ()
     printed = run_script(repo, "test", config, *example.test_options, checkpoint, *drawing)
-    if not re.search(rf"{re.escape(example.score)}\W+\d", printed):
+    if not scores_in(printed, example.score):
         raise ValueError(f"test.py printed no {example.score}\n{printed}")
     if example.draws and not [*folder.glob("**/drawn/**/*.[jp][pn]g")]:
         raise FileNotFoundError("test.py drew nothing")
@@ -27,6 +27,11 @@ def run_example(repo: Repo, example: Example, folder: Path) -> None:
     repo.demonstrate(config, checkpoint, folder / "result.png")
     if not imread(folder / "result.png").std():
         raise ValueError("the API drew a blank picture")
+
+
+def scores_in(printed: str, name: str) -> list[float]:
+    """The numbers that follow a score's name, bare or as numpy 2 shows them."""
+    return [*map(float, re.findall(rf"{re.escape(name)}\W+(?:np\.float\d+\()?(\d+(?:\.\d+)?)", printed))]
 
 
 def run_script(repo: Repo, script: str, config: Path, *args: object) -> str:

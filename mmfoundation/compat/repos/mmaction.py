@@ -37,5 +37,6 @@ RECORDS = [
         2,
         needs=("importlib-metadata",),
         repairs=(*without_multimodal(">=1.2"), _DRN),
+        fragments=("*/bsn_pgm_*",),
     ),
 ]

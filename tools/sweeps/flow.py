@@ -33,7 +33,7 @@ def write_shifts(folder: Path, train: int, test: int, side: int, reach: int = 6)
         blobs = random.integers(0, 256, (side // 8, side // 8, 3), np.uint8)
         texture = cv2.resize(blobs, (side + 2 * reach,) * 2, interpolation=cv2.INTER_CUBIC)
         shift = random.integers(-reach, reach + 1, 2)
-        for number, (x, y) in enumerate([(reach, reach), reach - shift], 1):
+        for number, (x, y) in enumerate(reach - np.outer([0, 1], shift), 1):
             cv2.imwrite(str(files / f"{index:05}_img{number}.ppm"), texture[y : y + side, x : x + side])
         flowwrite(np.full((side, side, 2), shift, np.float32), str(files / f"{index:05}_flow.flo"))
     (folder / "split.txt").write_text("1\n" * train + "2\n" * test)

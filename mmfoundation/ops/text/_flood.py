@@ -20,7 +20,7 @@ Image = Tensor | np.ndarray
 def as_image(name: str, value: Image, shape: Sequence[int | str]) -> Tensor:
     """An array or a tensor of real numbers, as a tensor on the CPU."""
     if isinstance(value, np.ndarray):
-        value = torch.from_numpy(np.require(value, requirements="CW"))
+        value = torch.from_numpy(np.require(value, requirements=["C", "W"]))
     check_tensor(name, value, shape, dtypes=(torch.bool, *INTEGERS, *FLOATS))
     return value.detach().cpu()
 

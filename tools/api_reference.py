@@ -71,6 +71,8 @@ def entry(module: ModuleType, name: str) -> str:
     value = getattr(module, name)
     if inspect.isclass(value):
         return f".. autoclass:: {name}\n   :members:\n   :undoc-members:\n   :show-inheritance:\n"
+    if inspect.isbuiltin(value):  # Its docstring links to pages of another library.
+        return f".. py:function:: {name}\n\n   The same as `{value.__module__}.{value.__name__}`.\n"
     return f".. autofunction:: {name}\n" if inspect.isroutine(value) else f".. py:data:: {name}\n"
 
 

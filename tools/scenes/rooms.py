@@ -80,7 +80,8 @@ def write_sunrgbd(root: Path) -> None:
     for index in range(_ROOMS):
         room, name = _room(index), f"{index:06}"
         savemat(
-            folder / f"depth/{name}.mat", dict(instance=room.points / np.array([1, 1, 1, 255, 255, 255], np.float32))
+            folder / f"depth/{name}.mat",
+            dict(instance=room.points / np.array([1, 1, 1, 255, 255, 255], np.float32)),
         )
         photograph(folder / f"image/{name}.jpg", room.boxes, projection, (730, 530))
         write_text(folder / f"calib/{name}.txt", [[*np.eye(3).flat], [*_LENS.T.flat]])

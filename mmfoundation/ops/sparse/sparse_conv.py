@@ -29,7 +29,7 @@ __all__ = [
 
 
 class SparseConvolution(SparseWindow):
-    """torch's convolution, computed at the active sites alone. The weight is (*kernel_size, in, out).
+    """torch's convolution, computed at the active sites alone. The weight is `(*kernel_size, in, out)`.
 
     Args:
         ndim: The number of spatial dimensions.

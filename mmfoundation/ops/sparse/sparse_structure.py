@@ -60,7 +60,7 @@ class SparseConvTensor:
         return None if key is None else self.indice_dict.get(key)
 
     def dense(self, channels_first: bool = True) -> Tensor:
-        """(B, C, *spatial_shape), or with the channels last; zeros where there are no features."""
+        """`(B, C, *spatial_shape)`, or with the channels last; zeros where there are no features."""
         shape = [*map(int, self.spatial_shape)]
         if not channels_first:
             return scatter_nd(

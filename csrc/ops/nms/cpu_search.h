@@ -174,7 +174,8 @@ class CentreIndex {
   template <class A>
   static A longest_ordinary_side(const std::vector<Box<A>>& boxes) {
     std::vector<A> sides(boxes.size());
-    std::transform(boxes.begin(), boxes.end(), sides.begin(), longest_side<A>);
+    std::transform(boxes.begin(), boxes.end(), sides.begin(),
+                   [](const Box<A>& box) { return longest_side(box); });
     const auto ordinary = sides.end() - 2 * int64_t(std::sqrt(double(sides.size())));
     std::nth_element(sides.begin(), ordinary, sides.end());
     return *ordinary;

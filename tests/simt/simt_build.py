@@ -12,7 +12,7 @@ from mmfoundation.extension.libraries import OWN_SOURCES, avx2_flags, avx512_fla
 
 HERE = Path(__file__).parent
 FOLDER = HERE.parents[1] / "build"
-SANITIZE = ("-O1", "-g1", "-fsanitize=address,alignment", "-fno-sanitize-recover=all")
+SANITIZE = ("-Og", "-g1", "-fsanitize=address,alignment", "-fno-sanitize-recover=all")
 
 
 def emulated(*flags):

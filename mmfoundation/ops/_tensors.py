@@ -24,6 +24,7 @@ __all__ = [
     "gradient_format",
     "shape_only",
     "unflatten",
+    "widened_like",
 ]
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
@@ -99,6 +100,11 @@ def accumulation_dtype(tensor: Tensor) -> torch.dtype:
 def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """`Tensor.to`, which takes a microsecond even when it has nothing to do."""
     return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
+def widened_like(tensor: Tensor, like: Tensor) -> Tensor:
+    """Contiguous, and in the accumulation dtype of `like`, as kernels take coordinates and weights."""
+    return as_dtype(tensor, accumulation_dtype(like)).contiguous()
 
 
 def gradient_format(tensor: Tensor) -> torch.memory_format:

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from mmfoundation import ops
 from mmfoundation.compat.stand_ins.buffers import fill, fill_start
-from mmfoundation.ops._tensors import INTEGERS, accumulation_dtype, check_choice, check_tensor
-from mmfoundation.ops.voxels.scatter_points import group_by_voxel, reduce_runs
+from mmfoundation.ops._tensors import INTEGERS, check_choice, check_tensor
+from mmfoundation.ops.voxels.scatter_points import group_by_voxel
 
 __all__ = [
     "dynamic_point_to_voxel_backward",
@@ -62,12 +62,7 @@ def dynamic_point_to_voxel_forward(feats: Tensor, coors: Tensor, reduce_type: st
     check_tensor("feats", feats, ("N", "C"))
     check_tensor("coors", coors, (len(feats), "D"), dtypes=INTEGERS, beside=feats)
     groups = group_by_voxel(coors)
-    reduced = reduce_runs(
-        feats.to(accumulation_dtype(feats)), groups.order, groups.starts, reduce_type == "max"
-    )
-    if reduce_type == "mean":
-        reduced /= groups.counts[:, None]
-    return [reduced.to(feats.dtype), groups.cells, groups.voxel_of_point, groups.counts]
+    return [groups.reduce(feats, reduce_type), groups.cells, groups.voxel_of_point, groups.counts]
 
 
 @torch.no_grad()

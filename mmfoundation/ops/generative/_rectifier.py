@@ -17,6 +17,7 @@ from mmfoundation.ops._tensors import (
     check_tensor,
     empty_gradient,
     gradient_format,
+    widened_like,
 )
 
 __all__ = ["as_limit", "biased", "clamped", "rectify", "rectify_gradient", "widened_bias"]
@@ -40,7 +41,7 @@ def biased(input: Tensor, bias: Tensor | None, dim: int) -> Tensor:
 
 def widened_bias(bias: Tensor | None, input: Tensor) -> Tensor | None:
     """A bias as the kernels take it."""
-    return None if bias is None else as_dtype(bias, accumulation_dtype(input)).contiguous()
+    return None if bias is None else widened_like(bias, input)
 
 
 def _run_kernel(

@@ -9,7 +9,13 @@ from torch.nn import functional
 
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import accumulation_dtype, as_dtype, as_pair, check_range, check_tensor
+from mmfoundation.ops._tensors import (
+    as_dtype,
+    as_pair,
+    check_range,
+    check_tensor,
+    widened_like,
+)
 
 __all__ = ["Correlation", "correlate"]
 
@@ -93,10 +99,6 @@ def _window_sums(volume: Tensor, dim: int, size: int, stride: int, padding: int,
     return padded.unfold(dim, extent, stride)[..., ::dilation].sum(-1, dtype=volume.dtype)
 
 
-def _widened(tensor: Tensor, like: Tensor) -> Tensor:
-    return as_dtype(tensor, accumulation_dtype(like)).contiguous()
-
-
 class _Correlation(Op):
     name = "correlation"
     differentiable = ("input1", "input2")
@@ -104,8 +106,8 @@ class _Correlation(Op):
     @staticmethod
     def reference(input1: Tensor, input2: Tensor, reach: int, step_y: int, step_x: int) -> Tensor:
         (height, width), side = input1.shape[2:], 2 * reach + 1
-        first = _widened(input1, input1)
-        second = functional.pad(_widened(input2, input1), [reach * step_x] * 2 + [reach * step_y] * 2)
+        first = widened_like(input1, input1)
+        second = functional.pad(widened_like(input2, input1), [reach * step_x] * 2 + [reach * step_y] * 2)
         planes = [
             (first * second.narrow(2, i * step_y, height).narrow(3, j * step_x, width)).sum(1)
             for i in range(side)
@@ -127,7 +129,7 @@ class _Correlation(Op):
 
     @staticmethod
     def forward(kernels: Kernels, input1: Tensor, input2: Tensor, *patch: int) -> Tensor:
-        first, second = _widened(input1, input1), _widened(input2, input1)
+        first, second = widened_like(input1, input1), widened_like(input2, input1)
         volume = _Correlation.fake(first, second, *patch)
         kernels.correlation(first, second, *patch, volume.flatten(1, 2))
         return as_dtype(volume, input1.dtype)
@@ -136,11 +138,11 @@ class _Correlation(Op):
     def backward(
         kernels: Kernels, grad: Tensor, needed: Sequence[bool], input1: Tensor, input2: Tensor, *patch: int
     ) -> tuple[Tensor | None, Tensor | None]:
-        planes = _widened(grad, input1).flatten(1, 2)
+        planes = widened_like(grad, input1).flatten(1, 2)
 
         def gradient(own: Tensor, other: Tensor, of_second: bool) -> Tensor:
             result = planes.new_empty(own.shape)
-            kernels.correlation_backward(planes, _widened(other, input1), *patch, of_second, result)
+            kernels.correlation_backward(planes, widened_like(other, input1), *patch, of_second, result)
             return as_dtype(result, own.dtype)
 
         return (

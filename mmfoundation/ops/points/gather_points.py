@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mmfoundation.ops._indices import INDICES, MOST_ROWS, as_indices, widened
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import as_dtype, check_range, check_tensor
+from mmfoundation.ops._tensors import as_dtype, check_range, check_tensor, widened_like
 
 __all__ = ["gather_points", "weighted_gather"]
 
@@ -74,7 +74,7 @@ class _WeightedGather(Op):
 
 
 def _like(features: Tensor, weights: Tensor | None) -> Tensor | None:
-    return None if weights is None else as_dtype(weights, features.dtype).contiguous()
+    return None if weights is None else widened_like(weights, features)
 
 
 weighted_gather = _WeightedGather()

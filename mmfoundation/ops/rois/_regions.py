@@ -10,18 +10,16 @@ from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._tensors import (
     LONGEST_SIDE,
-    accumulation_dtype,
-    as_dtype,
     check_range,
     check_tensor,
     empty_gradient,
     shape_only,
+    widened_like,
 )
 
 __all__ = [
     "RegionAlign",
     "RegionPooling",
-    "as_coordinates",
     "check_maps",
     "check_pixel_count",
     "check_regions",
@@ -58,7 +56,7 @@ class RegionAlign(RegionPooling):
     ) -> Tensor:
         output = self.fake(input, rois, height, width)
         getattr(kernels, self.kernel)(
-            input, as_coordinates(rois, input), *self.kernel_settings(settings), output
+            input, widened_like(rois, input), *self.kernel_settings(settings), output
         )
         return output
 
@@ -76,7 +74,7 @@ class RegionAlign(RegionPooling):
     ) -> tuple[Tensor]:
         grad_input, settings = empty_gradient(input), self.kernel_settings(others[2:])
         scatter = getattr(kernels, f"{self.kernel}_backward")
-        scatter(grad.contiguous(), input, as_coordinates(rois, input), *settings, grad_input)
+        scatter(grad.contiguous(), input, widened_like(rois, input), *settings, grad_input)
         return (grad_input,)
 
 
@@ -104,11 +102,6 @@ def check_regions(
 
 def check_sampling_ratio(sampling_ratio: int) -> None:
     check_range("sampling_ratio", sampling_ratio, -1, 1024)
-
-
-def as_coordinates(tensor: Tensor, input: Tensor) -> Tensor:
-    """RoIs, boxes or offsets, as the kernels that sample `input` take them."""
-    return as_dtype(tensor, accumulation_dtype(input)).contiguous()
 
 
 def valid_rois(rois: Tensor, batch: int) -> Tensor:

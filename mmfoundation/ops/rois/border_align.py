@@ -10,8 +10,14 @@ from torch import Tensor, nn
 from mmfoundation.ops._bilinear import sample_clamped
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor, empty_gradient
-from mmfoundation.ops.rois._regions import as_coordinates, check_maps
+from mmfoundation.ops._tensors import (
+    accumulation_dtype,
+    check_range,
+    check_tensor,
+    empty_gradient,
+    widened_like,
+)
+from mmfoundation.ops.rois._regions import check_maps
 
 __all__ = ["BorderAlign", "border_align"]
 
@@ -87,7 +93,7 @@ class _BorderAlign(Op):
     @staticmethod
     def forward(kernels: Kernels, input: Tensor, boxes: Tensor, pool_size: int) -> Tensor:
         output = _BorderAlign.fake(input, boxes, pool_size)
-        kernels.border_align(input, as_coordinates(boxes, input), pool_size, output)
+        kernels.border_align(input, widened_like(boxes, input), pool_size, output)
         return output
 
     @staticmethod
@@ -96,7 +102,7 @@ class _BorderAlign(Op):
     ) -> tuple[Tensor]:
         grad_input = empty_gradient(input)
         kernels.border_align_backward(
-            grad.contiguous(), input, as_coordinates(boxes, input), pool_size, grad_input
+            grad.contiguous(), input, widened_like(boxes, input), pool_size, grad_input
         )
         return (grad_input,)
 

@@ -8,9 +8,15 @@ from torch import Tensor, nn
 
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import accumulation_dtype, as_pair, check_range, check_tensor, empty_gradient
+from mmfoundation.ops._tensors import (
+    accumulation_dtype,
+    as_pair,
+    check_range,
+    check_tensor,
+    empty_gradient,
+    widened_like,
+)
 from mmfoundation.ops.rois._regions import (
-    as_coordinates,
     check_regions,
     check_sampling_ratio,
     sample_steps,
@@ -219,14 +225,14 @@ class _DeformRoIPool(Op):
     ) -> Tensor:
         output = _DeformRoIPool.fake(input, rois, offset, height, width)
         kernels.deform_roi_pool(
-            input, as_coordinates(rois, input), as_coordinates(offset, input), *sampling, output
+            input, widened_like(rois, input), widened_like(offset, input), *sampling, output
         )
         return output
 
     @staticmethod
     def backward(kernels: Kernels, grad: Tensor, needed: Sequence[bool], *args: Any) -> tuple[Tensor, Tensor]:
         input, rois, offset, _height, _width, *sampling = args
-        rois, moves = as_coordinates(rois, input), as_coordinates(offset, input)
+        rois, moves = widened_like(rois, input), widened_like(offset, input)
         grad_input, grad_offset = empty_gradient(input), torch.empty_like(moves)
         kernels.deform_roi_pool_backward(
             grad.contiguous(), input, rois, moves, *sampling, grad_input, grad_offset

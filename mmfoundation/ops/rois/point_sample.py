@@ -20,9 +20,10 @@ from mmfoundation.ops._tensors import (
     check_tensor,
     empty_gradient,
     shape_only,
+    widened_like,
 )
 from mmfoundation.ops.rois import _onnx
-from mmfoundation.ops.rois._regions import RegionAlign, as_coordinates, check_maps, check_regions
+from mmfoundation.ops.rois._regions import RegionAlign, check_maps, check_regions
 from mmfoundation.ops.rois.roi_align import _roi_align
 
 __all__ = [
@@ -211,7 +212,7 @@ class _PointSample(Op):
     @staticmethod
     def forward(kernels: Kernels, input: Tensor, points: Tensor, align_corners: bool) -> Tensor:
         output = _PointSample.fake(input, points, align_corners)
-        kernels.point_sample(input, as_coordinates(points, input), align_corners, output)
+        kernels.point_sample(input, widened_like(points, input), align_corners, output)
         return output
 
     def saved(self, input: Tensor, *others: Any) -> tuple[Any, ...]:  # type: ignore[override]
@@ -226,7 +227,7 @@ class _PointSample(Op):
         points: Tensor,
         align_corners: bool,
     ) -> tuple[Tensor]:
-        grad_input, points = empty_gradient(input), as_coordinates(points, input)
+        grad_input, points = empty_gradient(input), widened_like(points, input)
         kernels.point_sample_backward(grad.contiguous(), points, align_corners, grad_input)
         return (grad_input,)
 

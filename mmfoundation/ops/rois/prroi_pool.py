@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mmfoundation.ops._native import Kernels
-from mmfoundation.ops._tensors import accumulation_dtype, as_dtype, as_pair, empty_gradient
-from mmfoundation.ops.rois._regions import RegionPooling, as_coordinates, check_regions, valid_rois
+from mmfoundation.ops._tensors import accumulation_dtype, as_dtype, as_pair, empty_gradient, widened_like
+from mmfoundation.ops.rois._regions import RegionPooling, check_regions, valid_rois
 
 __all__ = ["PrRoIPool", "prroi_pool"]
 
@@ -86,7 +86,7 @@ class _PrRoIPool(RegionPooling):
     ) -> Tensor:
         maps = as_dtype(input, accumulation_dtype(input))
         output = RegionPooling.fake(maps, rois, height, width)
-        kernels.prroi_pool(maps, as_coordinates(rois, input), scale, output)
+        kernels.prroi_pool(maps, widened_like(rois, input), scale, output)
         return as_dtype(output, input.dtype)
 
     @staticmethod
@@ -94,7 +94,7 @@ class _PrRoIPool(RegionPooling):
         kernels: Kernels, grad: Tensor, needed: Sequence[bool], input: Tensor, rois: Tensor, *settings: Any
     ) -> tuple[Tensor | None, Tensor | None]:
         maps = as_dtype(input, accumulation_dtype(input))
-        given = as_dtype(grad, maps.dtype).contiguous(), maps, as_coordinates(rois, input), settings[-1]
+        given = as_dtype(grad, maps.dtype).contiguous(), maps, widened_like(rois, input), settings[-1]
         grad_input = grad_rois = None
         if needed[0]:
             grad_input = empty_gradient(maps)

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from mmfoundation.ops._native import Kernels
-from mmfoundation.ops._tensors import accumulation_dtype, as_pair, empty_gradient
+from mmfoundation.ops._tensors import accumulation_dtype, as_pair, empty_gradient, widened_like
 from mmfoundation.ops.rois._regions import (
     RegionPooling,
-    as_coordinates,
     check_pixel_count,
     check_regions,
     valid_rois,
@@ -71,7 +70,7 @@ def _pool(
 ) -> tuple[Tensor, Tensor]:
     """The maxima, and with `locate`, where they lie."""
     output = RegionPooling.fake(input, rois, height, width)
-    return output, kernels.roi_pool(input, as_coordinates(rois, input), scale, locate, output)
+    return output, kernels.roi_pool(input, widened_like(rois, input), scale, locate, output)
 
 
 class _RoIPool(RegionPooling):
@@ -115,7 +114,7 @@ class _RoIPool(RegionPooling):
     ) -> tuple[Tensor]:
         (places,), (input, rois, *_, scale) = byproducts, args
         grad_input = empty_gradient(input)
-        kernels.roi_pool_backward(grad.contiguous(), places, as_coordinates(rois, input), scale, grad_input)
+        kernels.roi_pool_backward(grad.contiguous(), places, widened_like(rois, input), scale, grad_input)
         return (grad_input,)
 
     @staticmethod

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
-from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor, shape_only
-from mmfoundation.ops.rois._regions import as_coordinates
+from mmfoundation.ops._tensors import accumulation_dtype, check_range, check_tensor, shape_only, widened_like
 from mmfoundation.ops.rotated.roi_align_rotated import roi_align_rotated
 
 __all__ = ["RiRoIAlignRotated", "riroi_align_rotated"]
@@ -64,7 +63,7 @@ class RiRoIAlignRotated(nn.Module):
 
 def _turned(kernels: Kernels, pooled: Tensor, rois: Tensor, orientations: int, transposed: bool) -> Tensor:
     output = pooled.new_empty(pooled.shape)
-    rois = as_coordinates(rois, pooled)
+    rois = widened_like(rois, pooled)
     kernels.turn_orientations(pooled.contiguous(), rois, orientations, transposed, output)
     return output
 

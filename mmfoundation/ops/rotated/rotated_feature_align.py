@@ -16,8 +16,9 @@ from mmfoundation.ops._tensors import (
     check_tensor,
     empty_gradient,
     shape_only,
+    widened_like,
 )
-from mmfoundation.ops.rois._regions import as_coordinates, check_maps, check_pixel_count
+from mmfoundation.ops.rois._regions import check_maps, check_pixel_count
 
 __all__ = ["rotated_feature_align"]
 
@@ -80,7 +81,7 @@ class _RotatedFeatureAlign(Op):
     @staticmethod
     def forward(kernels: Kernels, input: Tensor, boxes: Tensor, *sampling: Any) -> Tensor:
         output = _RotatedFeatureAlign.fake(input)
-        kernels.rotated_feature_align(input, as_coordinates(boxes, input), *sampling, output)
+        kernels.rotated_feature_align(input, widened_like(boxes, input), *sampling, output)
         return output
 
     def saved(self, input: Tensor, *others: Any) -> tuple[Any, ...]:  # type: ignore[override]
@@ -90,7 +91,7 @@ class _RotatedFeatureAlign(Op):
     def backward(
         kernels: Kernels, grad: Tensor, needed: Sequence[bool], input: Tensor, boxes: Tensor, *sampling: Any
     ) -> tuple[Tensor]:
-        grad_input, boxes = empty_gradient(input), as_coordinates(boxes, input)
+        grad_input, boxes = empty_gradient(input), widened_like(boxes, input)
         kernels.rotated_feature_align_backward(grad.contiguous(), boxes, *sampling, grad_input)
         return (grad_input,)
 

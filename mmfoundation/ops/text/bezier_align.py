@@ -8,10 +8,16 @@ from torch import Tensor, nn
 
 from mmfoundation.ops._bilinear import sample_clamped
 from mmfoundation.ops._native import Kernels
-from mmfoundation.ops._tensors import accumulation_dtype, as_dtype, as_pair, gradient_format, shape_only
+from mmfoundation.ops._tensors import (
+    accumulation_dtype,
+    as_dtype,
+    as_pair,
+    gradient_format,
+    shape_only,
+    widened_like,
+)
 from mmfoundation.ops.rois._regions import (
     RegionPooling,
-    as_coordinates,
     check_pixel_count,
     check_regions,
     check_sampling_ratio,
@@ -138,7 +144,7 @@ class _BezierAlign(RegionPooling):
     ) -> Tensor:
         maps = as_dtype(input, accumulation_dtype(input))
         output = RegionPooling.fake(maps, beziers, height, width)
-        kernels.bezier_align(maps, as_coordinates(beziers, input), *settings, output)
+        kernels.bezier_align(maps, widened_like(beziers, input), *settings, output)
         return as_dtype(output, input.dtype)
 
     def saved(self, input: Tensor, *others: Any) -> tuple[Any, ...]:  # type: ignore[override]
@@ -150,7 +156,7 @@ class _BezierAlign(RegionPooling):
     ) -> tuple[Tensor]:
         grad = as_dtype(grad, accumulation_dtype(input)).contiguous()
         grad_input = torch.empty_like(input, dtype=grad.dtype, memory_format=gradient_format(input))
-        kernels.bezier_align_backward(grad, as_coordinates(beziers, input), *others[2:], grad_input)
+        kernels.bezier_align_backward(grad, widened_like(beziers, input), *others[2:], grad_input)
         return (as_dtype(grad_input, input.dtype),)
 
     @staticmethod

@@ -30,10 +30,7 @@ def dynamic_scatter(feats: Tensor, coors: Tensor, reduce_type: str = "max") -> t
     check_tensor("feats", feats, ("N", "C"))
     check_tensor("coors", coors, (feats.size(0), "D"), dtypes=INDICES, beside=feats)
     groups = group_by_voxel(coors)
-    if reduce_type != "mean":
-        return reduce_runs(feats, groups.order, groups.starts, reduce_type == "max"), groups.cells
-    sums = reduce_runs(*widened(feats), groups.order, groups.starts, False)
-    return as_dtype(sums / groups.counts[:, None], feats.dtype), groups.cells
+    return groups.reduce(feats, reduce_type), groups.cells
 
 
 class DynamicScatter(nn.Module):
@@ -68,6 +65,13 @@ class VoxelGroups(NamedTuple):
     counts: Tensor
     order: Tensor
     starts: Tensor
+
+    def reduce(self, feats: Tensor, reduce_type: str) -> Tensor:
+        """Each voxel's "max", "mean" or "sum" of the (N, C) features."""
+        if reduce_type != "mean":
+            return reduce_runs(feats, self.order, self.starts, reduce_type == "max")
+        sums = reduce_runs(*widened(feats), self.order, self.starts, False)
+        return as_dtype(sums / self.counts[:, None], feats.dtype)
 
 
 def group_by_voxel(coors: Tensor) -> VoxelGroups:

@@ -28,7 +28,11 @@ _CHUNK_BYTES = 2**22
 
 @contextmanager
 def incremental_save(path: StrPath) -> Iterator["IncrementalWriter"]:
-    """Yield a writer of a file for `torch.load`. It replaces `path` only if the block saves and ends well."""
+    """Yield a writer of a file for `torch.load`. It replaces `path` only if the block saves and ends well.
+
+    To tie weights, use one result of `store_early` twice. `save` copies any `NotYetLoadedTensor` straight
+    from its file.
+    """
     with atomic_write(path, "wb") as file, zipfile.ZipFile(file, "w") as archive:
         writer = IncrementalWriter(file, archive)
         yield writer

@@ -22,6 +22,10 @@ def lazy_load(path: StrPath) -> Iterator[Any]:
     They can be loaded until the block ends. No code from the file is run, and a tensor subclass that has
     not been passed to `torch.serialization.add_safe_globals` loads as a plain tensor.
 
+    A lazy tensor keeps no data, so it cannot be changed in place. Views of one storage share memory while
+    they are in use, and a small slice of a large storage reads only itself. Sparse and quantized tensors are
+    read on opening. An archive that was compressed after saving is refused.
+
     Raises:
         pickle.UnpicklingError: The file holds objects that `read_checkpoint` refuses too.
         RuntimeError: The file is incomplete or corrupt.

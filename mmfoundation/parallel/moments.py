@@ -35,7 +35,12 @@ class _Moments(NamedTuple):
 
 
 class RunningMoments:
-    """The mean and unbiased standard deviation of all values seen, as float64 scalars on the CPU."""
+    """The mean and unbiased standard deviation of all values seen, as float64 scalars on the CPU.
+
+    They are NaN while there are too few values. In a process group every rank must call `update`, with an
+    empty batch if it has none. A batch with NaN or infinity raises ValueError on every rank, and is not
+    counted.
+    """
 
     def __init__(self) -> None:
         self._seen = _Moments()

@@ -38,7 +38,11 @@ def is_dummy(tensor: Tensor) -> bool:
 
 
 def pack_args_kwargs(*args: Any, **kwargs: Any) -> tuple[list[Tensor], CallStructure]:
-    """The tensors of a call, each once however often it occurs, and the rest, for `unpack_args_kwargs`."""
+    """The tensors of a call, each once however often it occurs, and the rest, for `unpack_args_kwargs`.
+
+    It looks into DataContainers and whatever torch's pytrees know: dicts, lists, tuples and registered
+    classes. Any other object, including a subclass of those, stays whole in the structure.
+    """
     leaves, tree = pytree.tree_flatten((args, kwargs), is_leaf=lambda value: isinstance(value, torch.Size))
     structure = CallStructure(tree, {}, {})
     indices: dict[Tensor, int] = {}  # tensors hash by identity

@@ -43,7 +43,10 @@ class ShardedLinear(nn.Module):
 
 
 def shard_linear_layers(module: nn.Module, devices: Sequence[str | torch.device]) -> None:
-    """Split each linear layer below `module` over `devices`. Its output returns to its input's device."""
+    """Split each linear layer below `module` over `devices`. Its output returns to its input's device.
+
+    Like `quantize_linear_layers`, it works in place, for inference, on a module that calls its linear layers.
+    """
     if isinstance(devices, str) or not devices:
         raise ValueError(f"devices must be a sequence such as ('cuda:0', 'cuda:1'), got {devices!r}")
     targets = [torch.device(device) for device in devices]

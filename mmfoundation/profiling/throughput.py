@@ -30,6 +30,9 @@ def measure_compute_rps(
 ) -> float:
     """Tokens a second through one block with random weights, for one sequence, after a step of warming up.
 
+    Each of `tensor_parallel_devices` holds and computes a share of every linear layer's output features,
+    which changes the result by rounding at most. Attention stays on `device`.
+
     Args:
         config: A transformers config, such as BLOOM's, GPT-2's, LLaMA's or ViT's. It is left unchanged.
         device: Where the block runs.

@@ -45,7 +45,10 @@ def scandir(
     recursive: bool = False,
     case_sensitive: bool = True,
 ) -> Iterator[str]:
-    """Yield the files in a folder that end with `suffix`, sorted and relative to it, except hidden ones."""
+    """Yield the files in a folder that end with `suffix`, sorted and relative to it, except hidden ones.
+
+    Symlinks are followed, except those that lead in a circle.
+    """
     if not isinstance(suffix, str | tuple | None):
         raise TypeError(f"suffix must be a str or a tuple of them, got {suffix!r}")
     fold = str if case_sensitive else str.lower

@@ -22,6 +22,9 @@ _LOG_SECONDS = 5  # A log file keeps every redraw.
 class ProgressBar:
     """A bar that is moved by hand, and ends its line once `task_num` tasks are done.
 
+    tqdm draws it, ten times a second on a terminal and every five seconds in a log. Call `close` on a bar
+    that will not be filled.
+
     Args:
         task_num: How many tasks there are; 0 if that is unknown.
         bar_width: The most characters that the bar may take.
@@ -113,6 +116,8 @@ def track_parallel_progress(
     file: TextIO | None = None,
 ) -> list[_Result]:
     """`track_progress` on `nproc` processes. An error or a dead worker cancels the waiting tasks and raises.
+
+    All tasks and results are held in memory.
 
     Args:
         initializer: Called with `initargs` in each worker as it starts.

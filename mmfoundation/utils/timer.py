@@ -15,7 +15,10 @@ class TimerError(Exception):
 
 
 class Timer:
-    """A stopwatch in seconds. As a context, it prints how long the block took, through `print_tmpl`."""
+    """A stopwatch in seconds. As a context, it prints how long the block took, through `print_tmpl`.
+
+    It does not wait for a GPU, and nor does `check_time`.
+    """
 
     def __init__(self, start: bool = True, print_tmpl: str | None = None) -> None:
         self.print_tmpl = print_tmpl or "{:.3f}"

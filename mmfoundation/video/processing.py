@@ -96,6 +96,8 @@ def cut_video(
     A stream with no codec named is copied, which loses no quality. A copy can only start on a key frame,
     though, so elsewhere the pictures are encoded anew, with the container's usual codec.
 
+    A copied part may end a few frames late.
+
     Raises:
         ValueError: The span holds no frame, or `vcodec="copy"` would miss its start.
     """

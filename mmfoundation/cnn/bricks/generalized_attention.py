@@ -19,6 +19,9 @@ _STORED_MASK_SIDES = {256: 84, 512: 42}
 class GeneralizedAttention(nn.Module):
     """Multi-head attention over an (N, C, H, W) map, added to it with a gain `gamma` that starts at zero.
 
+    With the second term and without the fourth, as in "0100", row offsets are scored with the query at the
+    transposed position. Published weights learned that from mmcv, so it stays.
+
     Args:
         in_channels: C. Each head has `C // num_heads` channels.
         spatial_range: How many pixels away a key may be, widened to the grid of keys. Negative for no limit.

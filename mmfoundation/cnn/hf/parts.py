@@ -19,7 +19,10 @@ __all__ = [
 
 
 def hf_get_decoder(model: nn.Module) -> nn.Module:
-    """The embeddings, blocks and final norm, without a head. The model may be wrapped or compiled."""
+    """The embeddings, blocks and final norm, without a head. The model may be wrapped or compiled.
+
+    Like the other functions here, it works on the meta device, and raises ValueError if the part is missing.
+    """
     model = unwrap(model)
     body = getattr(model, "base_model", model)
     return getattr(body, "decoder", body)

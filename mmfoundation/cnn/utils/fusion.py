@@ -22,6 +22,9 @@ def fuse_conv_bn(module: nn.Module) -> nn.Module:
     A pair is fused if both are children of one module only, and a trace of its `forward(x)` shows the
     convolution feeding the norm and nothing else. The norm becomes an `nn.Identity`. A convolution with
     a forward of its own is tried first: one that pads is fused, and one that standardises its weights is not.
+
+    The direct children of a module that cannot be traced are left alone. Code that uses a fused layer in
+    another way, such as `ConvModule` called with `norm=False`, gets the fused result.
     """
     parents = list(module.modules())
     holders = Counter(child for parent in parents for child in parent.children())

@@ -18,6 +18,12 @@ def bbox_overlaps(
 ) -> Tensor:
     """How much boxes overlap. Both lists get gradients.
 
+    The geometry is computed in at least float32. An infinite box overlaps nothing, except as the second box
+    of an IoF. An empty list may have any shape whose first size is 0.
+
+    The gradients are deterministic. Pairs that are apart or only touch get none. Where two edges coincide
+    they share the slope, so the gradient of equal boxes is zero.
+
     Args:
         bboxes1: (N, 4) rows of x1, y1, x2, y2. A box that is empty, inverted or NaN overlaps nothing.
         bboxes2: (M, 4), in any floating dtype.

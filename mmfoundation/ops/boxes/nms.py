@@ -48,6 +48,14 @@ def nms(
 ) -> tuple[Array, Array]:
     """Keep each box unless a kept box with a better score overlaps it by more than `iou_threshold`.
 
+    Equal scores keep their input order, and NaN scores come last. A box that is empty, inverted or not finite
+    overlaps nothing. The kept rows carry gradients to `boxes` and `scores`.
+
+    Memory is proportional to the number of boxes, which may be up to 2³¹ - 1024. Large sets are indexed by
+    their centres, so time grows with the number of pairs that lie near each other. At a threshold close to 0,
+    one huge box makes every pair count as near. On CUDA the call waits for the device once, to learn how many
+    boxes were kept.
+
     Args:
         boxes: (N, 4), a tensor or a numpy array. The results are of the same kind.
         scores: (N,).
@@ -74,6 +82,9 @@ def soft_nms(
     offset: int = 0,
 ) -> tuple[Array, Array]:
     """Pick the best box, lower the scores of those that overlap it, and repeat (Bodla et al., 2017).
+
+    The result has no gradient. Boxes are picked one after another, so time grows with the square of their
+    number, and on CUDA each class is handled by one block of threads.
 
     Args:
         boxes: (N, 4), a tensor or a numpy array. The results are of the same kind.
@@ -128,6 +139,9 @@ def batched_nms(
 
 def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
     """Group each box with the best kept box that overlaps it by at least `iou_threshold`.
+
+    The length of the result depends on the data, so `torch.compile` cannot hold this function in one graph.
+    It can hold the operator `torch.ops.mmfoundation.nms_match`.
 
     Args:
         dets: (N, 5) boxes with their scores, a tensor or a numpy array.

@@ -27,6 +27,18 @@ def deform_conv2d(
 ) -> Tensor:
     """`F.conv2d` whose taps are moved by `offset` and sampled bilinearly, with zeros around the input.
 
+    An offset that is not finite samples zero. Autocast casts the input, the weight and any bias, but not the
+    offset or any mask. A map may have sides of up to 2²⁴ and 2³⁰ pixels, and a kernel sides of up to 1,024.
+
+    On CUDA, float32 products may use TF32 whenever `nn.Conv2d` may, and `torch.backends.cudnn.allow_tf32 =
+    False` turns that off for both. A call with groups, or with under 2²⁶ multiplications, uses torch's matrix
+    product and follows its setting.
+
+    Scratch memory on the CPU is about one copy of the input and a few of the weight. On CUDA it is a
+    channels-last copy of the input, and the sampled columns of one tile of the output. A tile takes up to 256
+    MiB. Each tile costs launches, so there are at most four, and in a larger call one holds a quarter to a
+    third of all columns.
+
     Args:
         input: (N, C, H, W).
         offset: (N, deform_groups * kH * kW * 2, h, w) in pixels, where h and w are the output's. Taps are

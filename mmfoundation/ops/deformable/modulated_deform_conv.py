@@ -36,6 +36,8 @@ def modulated_deform_conv2d(
     `mask` is (N, deform_groups * kH * kW, h, w) and `bias` is (O,). Where `offset` or `mask` is higher or
     wider than the output, as in DyHead, each image's leading elements are read as if they had the right
     shape. That is no crop, but published weights were trained with it.
+
+    The elements that are not read get a zero gradient.
     """
     geometry = as_pair("stride", stride), as_pair("padding", padding), as_pair("dilation", dilation)
     if _is_maps(input) and _is_maps(weight) and min(geometry[0]) > 0:  # Or the op says what is wrong.

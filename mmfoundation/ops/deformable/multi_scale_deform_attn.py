@@ -40,6 +40,14 @@ def multi_scale_deformable_attention(
     The levels must follow each other and fill `value`, or ValueError is raised. On CUDA, where checking
     would wait for the device, a level that does not lie within `value` counts as zeros.
 
+    Locations and weights are used in float32, or in float64 with float64 values, and autocast casts nothing.
+    There may be 2³⁰ keys, as many channels in all heads and points in all levels, and 2²⁴ pixels along a
+    level's side.
+
+    On the CPU, each thread's scratch memory is one head of one image, and twice that in the backward pass,
+    which uses up to N * heads * levels threads. CUDA needs none, except a float32 copy of the gradient of a
+    half-precision `value`.
+
     Args:
         value: (N, keys, heads, channels): the pixels of each level in turn, row by row.
         spatial_shapes: (levels, 2) integer heights and widths.

@@ -18,6 +18,8 @@ class SAConv2d(ConvAWS2d):
     The image's mean adds context before and after. With `use_deform`, both convolutions are deformable.
     `bias` makes a parameter that is never added: weights trained with mmcv hold one, and ignore it too.
     `SAC` in configs.
+
+    The input must be at least 3 by 3.
     """
 
     def __init__(

@@ -19,6 +19,14 @@ __all__ = ["CARAFE", "CARAFENaive", "CARAFEPack", "carafe", "carafe_naive"]
 def carafe(features: Tensor, masks: Tensor, kernel_size: int, group_size: int, scale_factor: int) -> Tensor:
     """Give each output pixel a weighted sum of the input pixels around the one that it lies in.
 
+    Both inputs get gradients, which are deterministic on CUDA too. The output is contiguous, and autocast
+    changes nothing. `kernel_size` is at most 255, and `scale_factor` at most 1,024. `carafe_naive` is the
+    same function.
+
+    CUDA has tuned kernels for a `kernel_size` of 5 with a `scale_factor` of 2, in float32 and half precision,
+    and plain ones for the rest. Scratch memory is a band of rows for each CPU thread, and none on CUDA.
+    Half-precision masks are first copied to float32.
+
     Args:
         features: (N, C, H, W) maps, taken to be surrounded by zeros.
         masks: (N, group_size * kernel_size², scale_factor * H, scale_factor * W) weights, in any floating

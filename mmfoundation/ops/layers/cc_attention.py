@@ -13,6 +13,8 @@ class CrissCrossAttention(nn.Module):
     """Adds to each pixel of (N, in_channels, H, W) maps what it attends to in its own row and column.
 
     Queries and keys have an eighth of the channels. The learned factor `gamma` starts at zero.
+
+    It needs at least 8 channels, and keeps the memory format of its input.
     """
 
     def __init__(self, in_channels: int) -> None:

@@ -27,6 +27,9 @@ class CornerPool(nn.Module):
     """A running maximum over (N, C, H, W) maps, towards the side `mode`: "top", "bottom", "left" or "right".
 
     With "top", each pixel becomes the largest of itself and all those below it.
+
+    As in `torch.cummax`, NaN spreads, and of equal values the one met last gets the gradient. It is
+    deterministic, keeps a channels-last layout, and stores no indices for the backward pass.
     """
 
     def __init__(self, mode: str) -> None:

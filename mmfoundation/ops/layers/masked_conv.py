@@ -27,6 +27,10 @@ def masked_conv2d(
 ) -> Tensor:
     """`conv2d` where `mask` is positive, and zero elsewhere.
 
+    It is written in plain PyTorch. On the CPU, a mask that selects under a quarter of the positions is
+    computed only there. On a GPU, with groups, and under `torch.compile`, everything is computed and then
+    masked, so that nothing waits for the device.
+
     Args:
         features: (N, C, H, W) maps.
         mask: (N or 1, output height, output width), of any real dtype. It gets no gradient.

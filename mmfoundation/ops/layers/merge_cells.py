@@ -20,6 +20,9 @@ _OUT_CONV: Mapping[str, Any] = MappingProxyType(dict(groups=1, kernel_size=3, pa
 class BaseMergeCell(nn.Module):
     """Brings two maps to one size, joins them with a subclass's `_binary_op`, and convolves the result.
 
+    Sizes are compared by height, then by width. Before a map shrinks, it is padded with zeros on both sides
+    to a whole number of pooling windows.
+
     Args:
         fused_channels: Of the joined maps.
         out_channels: Of the output, and of an input that has a convolution.

@@ -20,6 +20,9 @@ class PSAMask(nn.Module):
 
     Takes (N, mask height * mask width, H, W) and returns (N, H * W, H, W), with zeros beyond a mask's reach.
 
+    W and the sides of the mask are at most 32,768. It is deterministic, and keeps nothing of its input for
+    the backward pass.
+
     Args:
         psa_type: With "collect", a pixel's weights run along the channels at its position. With
             "distribute", they fill the channel that has its index.

@@ -20,6 +20,9 @@ class SyncBatchNorm(_NormBase):
     Every rank must run the forward and the backward, even with an empty batch. Without a process group this
     is plain batch normalisation. The weight starts uniform between 0 and 1.
 
+    The ranks exchange data once in each pass. A step in which no rank has data changes no buffer. The
+    gradients of the weight and the bias are means over the ranks. Training has no second derivative.
+
     Args:
         num_features: C. This, `eps`, `momentum`, `affine` and `track_running_stats` are as in torch.
         group: The process group; None is all processes.

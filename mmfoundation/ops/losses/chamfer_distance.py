@@ -16,6 +16,9 @@ __all__ = ["chamfer_distance"]
 def chamfer_distance(xyz1: Tensor, xyz2: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Find each point's nearest in the other set, the first of equals.
 
+    A point at a NaN distance is never preferred. Time grows with the number of pairs, and memory with the
+    number of points.
+
     Args:
         xyz1: (B, N, D) points, where D is 2 or 3.
         xyz2: (B, M, D) points.

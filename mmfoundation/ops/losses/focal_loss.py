@@ -30,6 +30,10 @@ def sigmoid_focal_loss(
     With p = sigmoid(logit), a row's own class costs -alpha (1 - p)^gamma log(p), and each other class
     costs -(1 - alpha) p^gamma log(1 - p).
 
+    Probabilities are never clamped: a wrong logit of size x costs about alpha times x, and keeps its
+    gradient. NaN shows in the loss, and the mean of no rows is 0. Sums repeat their bits on every device, and
+    need one number of scratch memory for each 1,024 logits.
+
     Args:
         input: (N, C) logits. Only they get a gradient.
         target: (N,) integer labels. C, or a negative label, is background. A label above C raises
@@ -58,6 +62,8 @@ def softmax_focal_loss(
     The arguments are those of `sigmoid_focal_loss`, but "none" gives (N,) losses and there is no
     background. A row with a negative label costs nothing, though "mean" counts it. A label from C on
     raises ValueError; on CUDA it costs nothing.
+
+    On CUDA, a sum needs one number of scratch memory for each block of rows.
     """
     return _softmax(_summable(input, reduction), target, weight, float(gamma), float(alpha), reduction)
 

@@ -12,6 +12,8 @@ def box_iou_rotated(
 ) -> Tensor:
     """How much rotated boxes overlap. There is no gradient; `diff_iou_rotated_2d` has one.
 
+    Autocast changes nothing. Scratch memory is 112 bytes for each box, as it is for a quadrilateral.
+
     Args:
         bboxes1: (N, 5) rows of the centre's x and y, width, height, and an angle in radians. Further
             columns are ignored. A box that is not finite, or has a side of zero or less, overlaps nothing.

@@ -17,6 +17,8 @@ __all__ = ["convex_giou", "convex_iou"]
 def convex_iou(pointsets: Tensor, polygons: Tensor) -> Tensor:
     """The IoU of each set's convex hull with each polygon. There is no gradient.
 
+    Scratch memory is 192 bytes for each set, and 112 for each polygon.
+
     Args:
         pointsets: (N, 18) rows of x1, y1, ..., x9, y9.
         polygons: (K, 8) corners, as in `box_iou_quadri`.

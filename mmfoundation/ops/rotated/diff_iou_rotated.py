@@ -28,6 +28,8 @@ def diff_iou_rotated_2d(box1: Tensor, box2: Tensor) -> Tensor:
     Pairs that are apart or only touch get none. Where edges coincide, the gradient is the mean of those on
     either side, so equal boxes are at rest.
 
+    The gradients are deterministic on CUDA too.
+
     Args:
         box1: (..., 5) rows of x, y, width, height and angle, as in `box_iou_rotated`.
         box2: The same shape, in any floating dtype.

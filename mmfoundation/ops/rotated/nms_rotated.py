@@ -29,6 +29,10 @@ def nms_rotated(
 ) -> tuple[Tensor, Tensor]:
     """Keep each box unless a kept box with a better score overlaps it by more than `iou_threshold`.
 
+    As in `nms`, memory is proportional to the number of boxes, and only pairs that lie near each other are
+    compared. One huge box widens the search around every other; in `nms_quadri` it makes every pair count as
+    near.
+
     Args:
         dets: (N, 5) boxes, as in `box_iou_rotated`.
         scores: (N,).

@@ -29,6 +29,8 @@ def riroi_align_rotated(
     The channels of `features` come in groups of `num_orientations`. If an angle is k + f steps of
     2π / `num_orientations`, orientation o becomes 1 - f times orientation o - k, plus f times the one after
     that. `clockwise` changes only where the samples lie, and `num_samples` is the `sampling_ratio`.
+
+    This mix jumps at whole steps, but ReDet's published weights were trained with it.
     """
     pooled = roi_align_rotated(features, rois, out_size, spatial_scale, num_samples, False, clockwise)
     return _turn_orientations(pooled, rois, num_orientations)

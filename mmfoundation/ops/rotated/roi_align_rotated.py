@@ -33,6 +33,8 @@ def roi_align_rotated(
 ) -> Tensor:
     """Average each rotated region of `input` over a grid of bins that turns with it.
 
+    Sampling and its limits are as in `roi_align`, and a map has fewer than 2³¹ pixels.
+
     Args:
         input: (N, C, H, W) feature maps. Only they get a gradient.
         rois: (R, 6) rows of batch index, centre x, centre y, width, height and angle in radians. A bad

@@ -28,6 +28,8 @@ def rotated_feature_align(
 ) -> Tensor:
     """Add to each pixel the bilinear samples at its box's centre, and with `points=5`, at its corners.
 
+    Samples at the edge are as in `roi_align`, and one that is not finite adds nothing.
+
     Args:
         features: (N, C, H, W) maps. Only they get a gradient.
         best_rbboxes: (N, H, W, 5), (N, H * W, 5) or (N * H * W, 5) boxes, one for each pixel: centre y,

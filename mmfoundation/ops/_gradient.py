@@ -41,7 +41,7 @@ class Gradient:
 
     def _forward(self, ctx: Any, *args: Any) -> Any:
         op = self._op
-        outputs, byproducts = op._run_for_training(args) if op.training_forward else (op._run(*args), None)
+        outputs, byproducts = op._run_for_training(args) if op.training_forward else (op._run(args), None)
         self._save(ctx, args, byproducts)
         return outputs
 
@@ -51,27 +51,28 @@ class Gradient:
     def _save(self, ctx: Any, args: tuple[Any, ...], byproducts: Sequence[Tensor] | None) -> None:
         """Every tensor goes through `save_for_backward`, so that autograd notices if it is changed."""
         others = list(self._op.saved(*args))
-        tensors, ctx.positions = [], []
+        tensors, positions = [], []
         for i in self._op._tensor_positions:
             if isinstance(arg := others[i], Tensor):
                 tensors.append(arg)
-                ctx.positions.append(i)
+                positions.append(i)
                 others[i] = None
         for i in self._lists:
             if others[i] is not None:
                 tensors += others[i]
                 others[i] = len(others[i])
-        ctx.others, ctx.has_byproducts = others, byproducts is not None
+        ctx.layout = others, positions, byproducts is not None
         ctx.save_for_backward(*tensors, *(byproducts or ()))
 
     def _restore(self, ctx: Any) -> tuple[list[Any], tuple[Tensor, ...] | None]:
-        args, tensors = ctx.others.copy(), iter(ctx.saved_tensors)
-        for i in ctx.positions:
+        others, positions, has_byproducts = ctx.layout
+        args, tensors = others.copy(), iter(ctx.saved_tensors)
+        for i in positions:
             args[i] = next(tensors)
         for i in self._lists:
             if args[i] is not None:
                 args[i] = [next(tensors) for _ in range(args[i])]
-        return args, tuple(tensors) if ctx.has_byproducts else None
+        return args, tuple(tensors) if has_byproducts else None
 
     def _backward(self, ctx: Any, *output_grads: Tensor) -> tuple[Any, ...]:
         op, is_needed = self._op, ctx.needs_input_grad

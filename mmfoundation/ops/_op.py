@@ -87,7 +87,7 @@ class Op:
         self._supplied: dict[str, _Supplied] = {}
         schema = torch.library.infer_schema(self.reference, mutates_args=())
         fake = checked_fake(self.check, self.fake)
-        self.operator = define(self.namespace, self.name, schema, self._run, fake)
+        self.operator = define(self.namespace, self.name, schema, lambda *args: self._run(args), fake)
         types = [str(argument.type) for argument in self.operator._schema.arguments]
         self._tensor_positions = [i for i, kind in enumerate(types) if "Tensor" in kind]
         self._gradient = Gradient(self, schema, types) if self.differentiable else None
@@ -147,7 +147,7 @@ class Op:
                         return self._gradient.apply(*args)
             if forward_ad._current_level >= 0:
                 self._refuse_tangents(args)
-        return self._run(*args)
+        return self._run(args)
 
     def _refuse_tangents(self, args: tuple[Any, ...]) -> None:
         """torch would take the derivative for zero."""
@@ -166,9 +166,10 @@ class Op:
 
     def _kernels(self, device_type: str) -> Kernels | _Supplied | None:
         _load_suppliers(device_type)
-        return self._supplied.get(device_type) or self.libraries.for_device(device_type)
+        found = self._supplied.get(device_type) or self.libraries.chosen.get(device_type)
+        return found or self.libraries.for_device(device_type)
 
-    def _run(self, *args: Any) -> Any:
+    def _run(self, args: Sequence[Any]) -> Any:
         self.check(*args)
         device_type = _device_type(args[0])
         kernels = self._kernels(device_type)
@@ -185,7 +186,7 @@ class Op:
             if isinstance(kernels := self._kernels(device_type), Kernels):
                 self.check(*args)
                 return _guarded(device_type, self.training_forward, (kernels, *args))
-        return self._run(*args), None
+        return self._run(args), None
 
     def _run_backward(
         self, grad: Any, needed: Sequence[bool], byproducts: Sequence[Tensor] | None, args: Sequence[Any]

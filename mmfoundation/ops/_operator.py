@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import has_torch_function_unary
 
 __all__ = ["checked_fake", "define", "is_under_function_mode", "is_watched", "library"]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _dispatch_modes = torch._C._len_torch_dispatch_stack  # Nothing public tells whether this thread has one.
+_is_tracing = torch._C._is_tracing  # What torch.jit.is_tracing calls, at a third of its cost.
 
 
 @functools.cache
@@ -49,11 +51,13 @@ def is_under_function_mode(value: object) -> bool:
 
     That costs more than a small kernel does, so the mode is then given the whole call as one.
     """
-    return not torch.compiler.is_compiling() and has_torch_function_unary(value) and type(value) in _PLAIN
+    return type(value) in _PLAIN and has_torch_function_unary(value) and not torch.compiler.is_compiling()
 
 
 def is_watched(value: Any) -> bool:
     """Whether torch must see the call as one operator: to record it, show it to a mode, or find shapes."""
-    if torch.compiler.is_compiling() or _dispatch_modes() or torch.jit.is_tracing():
+    if (
+        is_dynamo_compiling() or _dispatch_modes() or _is_tracing()
+    ):  # torch.export runs under a dispatch mode.
         return True
     return value.is_meta if type(value) in _PLAIN else isinstance(value, Tensor)

@@ -39,8 +39,11 @@ def check_tensor(
     *,
     dtypes: Collection[torch.dtype] = FLOATS,
     beside: Tensor | None = None,
-) -> None:
-    """Raise unless `value` is such a tensor, on the device of `beside`. A string in `shape` is any size."""
+) -> torch.Size:
+    """Raise unless `value` is such a tensor, on the device of `beside`, and return its shape.
+
+    A string in `shape` stands for any size.
+    """
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a tensor, but got {type(value).__name__}")
     if value.dtype not in dtypes:
@@ -48,13 +51,14 @@ def check_tensor(
     sizes = value.shape
     if len(sizes) != len(shape):
         raise _wrong_shape(name, sizes, shape)
-    for size, wanted in zip(sizes, shape):  # noqa: B905  A keyword would double the cost.
-        if type(wanted) is not str and size != wanted:
+    for axis, wanted in enumerate(shape):
+        if type(wanted) is not str and sizes[axis] != wanted:
             raise _wrong_shape(name, sizes, shape)
     if beside is not None and value.device != beside.device:
         raise ValueError(
             f"{name} must be on {beside.device} like the other tensors, but is on {value.device}"
         )
+    return sizes
 
 
 def _wrong_shape(name: str, sizes: Sequence[int], shape: Sequence[int | str]) -> ValueError:
@@ -94,7 +98,7 @@ def _as_size(name: str, value: Any) -> Any:
 
 def accumulation_dtype(tensor: Tensor) -> torch.dtype:
     """The dtype in which kernels sum this tensor's values and keep their coordinates."""
-    return torch.float64 if tensor.dtype == torch.float64 else torch.float32
+    return torch.float64 if tensor.dtype is torch.float64 else torch.float32
 
 
 def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -104,7 +108,9 @@ def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 def widened_like(tensor: Tensor, like: Tensor) -> Tensor:
     """Contiguous, and in the accumulation dtype of `like`, as kernels take coordinates and weights."""
-    return as_dtype(tensor, accumulation_dtype(like)).contiguous()
+    if tensor.dtype is like.dtype is torch.float32:  # The usual case, kept short.
+        return tensor.contiguous()
+    return tensor.to(accumulation_dtype(like)).contiguous()
 
 
 def gradient_format(tensor: Tensor) -> torch.memory_format:

@@ -25,6 +25,13 @@ class BinLists {
     const Entry* end() const { return last; }
   };
 
+  // Growing from nothing would cost a call on a few RoIs more than its arithmetic does.
+  BinLists() {
+    entries_.reserve(32);
+    starts_.reserve(32);
+    starts_.push_back(0);
+  }
+
   // Adds a bin's list, and widens `touched` to its pixels.
   template <class A>
   void append(const RoiAxis<A>& axis, int32_t bin, Span& touched) {
@@ -48,7 +55,7 @@ class BinLists {
 
  private:
   std::vector<Entry> entries_;
-  std::vector<size_t> starts_ = {0};
+  std::vector<size_t> starts_;
 };
 
 // The RoIs of one image, prepared once for all its channels. An op chooses what its Axis holds for each bin.
@@ -78,9 +85,8 @@ std::vector<ImagePlan<Axis>> plan_images(const Regions<A, kColumns>& regions, co
                  for (auto* plan = &plans[begin]; plan < plans.data() + end; ++plan) {
                    if (!plan->rois.empty()) plan->rows.assign(regions.height, Span::none());
                    // Top to bottom, so that one RoI finds the pixels of those before it still in the cache.
-                   std::stable_sort(plan->rois.begin(), plan->rois.end(), [&](int64_t a, int64_t b) {
-                     return regions.rois[kColumns * a + 2] < regions.rois[kColumns * b + 2];
-                   });
+                   std::ranges::sort(plan->rois, {},
+                                     [&](int64_t r) { return std::pair(regions.rois[kColumns * r + 2], r); });
                    for (const int64_t r : plan->rois) {
                      Span rows = Span::none(), columns = Span::none();
                      append(*plan, r, rows, columns);

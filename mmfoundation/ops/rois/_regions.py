@@ -79,10 +79,16 @@ class RegionAlign(RegionPooling):
 
 
 def check_maps(input: Tensor) -> None:
-    check_tensor("input", input, ("N", "C", "H", "W"))
-    _, _, height, width = input.shape
-    check_range("the height and width of input", height, 1, LONGEST_SIDE)
-    check_range("the height and width of input", width, 1, LONGEST_SIDE)
+    _, _, height, width = check_tensor("input", input, ("N", "C", "H", "W"))
+    _check_sides("the height and width of input", height, width)
+
+
+def _check_sides(name: str, *sides: int) -> None:
+    for side in sides:
+        if (
+            type(side) is not torch.SymInt and not 1 <= side <= LONGEST_SIDE
+        ):  # As `check_range`, without a call.
+            raise ValueError(f"{name} must be between 1 and {LONGEST_SIDE}, but got {side}")
 
 
 def check_pixel_count(input: Tensor) -> None:
@@ -95,8 +101,7 @@ def check_regions(
 ) -> None:
     check_maps(input)
     check_tensor("rois", rois, ("R", columns), beside=input)
-    for side in (height, width):
-        check_range("output_size", side, 1, LONGEST_SIDE)
+    _check_sides("output_size", height, width)
     check_range("spatial_scale", scale, 0, 1e30)
 
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from scenes import kitti, nuscenes_mini, rooms
+from scenes import kitti, nuscenes_mini, rooms, semantic_kitti
 
 __all__ = ["WRITERS", "prepare", "run_script"]
 
@@ -15,6 +15,7 @@ WRITERS = {
     "nuscenes": nuscenes_mini.write,
     "s3dis": rooms.write_s3dis,
     "scannet": rooms.write_scannet,
+    "semantickitti": semantic_kitti.write,
     "sunrgbd": rooms.write_sunrgbd,
 }
 

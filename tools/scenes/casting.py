@@ -11,7 +11,17 @@ import numpy as np
 
 from mmfoundation import imwrite
 
-__all__ = ["CAMERA_AXES", "cast", "corners", "outline", "photograph", "rays", "turn", "write_text"]
+__all__ = [
+    "CAMERA_AXES",
+    "cast",
+    "corners",
+    "outline",
+    "photograph",
+    "rays",
+    "turn",
+    "write_array",
+    "write_text",
+]
 
 #: From our axes to those of a camera that looks ahead: right, down and ahead.
 CAMERA_AXES = np.array([[0.0, -1, 0], [0, 0, -1], [1, 0, 0]])
@@ -64,6 +74,12 @@ def photograph(file: Path, boxes: np.ndarray, projection: np.ndarray, size: tupl
         if (pixels := outline(boxes[index], projection)) is not None:
             cv2.fillConvexPoly(picture, cv2.convexHull(pixels.astype(np.int32)), colours[index])
     imwrite(picture, str(file))
+
+
+def write_array(file: Path, array: np.ndarray) -> None:
+    """With no header, as scanners' files are."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    array.tofile(file)
 
 
 def write_text(file: Path, rows: list[list[object]]) -> None:

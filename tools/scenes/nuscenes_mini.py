@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 
 from mmfoundation import imwrite
-from scenes.casting import CAMERA_AXES, cast, photograph, rays, turn
+from scenes.casting import CAMERA_AXES, cast, photograph, rays, turn, write_array
 
 __all__ = ["write"]
 
-_DRIVES = (
-    "scene-0061",
-    "scene-0103",
-    "scene-0916",
-)  # The split goes by these names: one to train, two to test.
+#: The split goes by these names: one to train, two to test.
+_DRIVES = "scene-0061", "scene-0103", "scene-0916"
 _FRAMES = 4
 _SCANNER = np.array([0.9, 0, 1.8])  # on the car, where the cameras are too
 _LENS = np.array([[1260.0, 0, 800], [0, 1260, 450], [0, 0, 1]])
@@ -127,8 +124,6 @@ def _record(stem: Path, axes: np.ndarray, boxes: np.ndarray, points: np.ndarray)
     if stem.parent.name.startswith("CAM"):
         photograph(file := stem.with_suffix(".jpg"), boxes, _LENS @ axes.T, (1600, 900))
     else:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        np.pad(points @ axes, ((0, 0), (0, 2))).astype(np.float32).tofile(
-            file := stem.with_suffix(".pcd.bin")
-        )
+        with_intensity_and_ring = np.pad(points @ axes, ((0, 0), (0, 2))).astype(np.float32)
+        write_array(file := stem.with_suffix(".pcd.bin"), with_intensity_and_ring)
     return file

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from scenes import WRITERS, prepare
-from scenes.cropping import crop
 
-from mmfoundation.compat.models import dicts_in
 from mmfoundation.compat.repos import Release
-from sweeps.shrinking import innermost, keep_few_boxes
+from sweeps.shrinking import innermost
 
 #: Why configs cannot be built, and a pattern for them.
 THIRD_ENGINE = {"they need MinkowskiEngine or TorchSparse": r"fcaf3d/|spvcnn/|minkunet/(?!.*spconv)"}
@@ -36,15 +34,15 @@ def data_name(data: Any) -> str:
     return found[1] if found else "none"
 
 
-def lacking_data(data: Any) -> str | None:
-    return None if data_name(data) in WRITERS else f"no scenes are drawn in the format of {data_name(data)}"
+def lacking_data(name: str) -> str | None:
+    return None if name in WRITERS else f"no scenes are drawn in the format of {name}"
 
 
 @contextmanager
-def beside_scenes(data: Any, release: Release) -> Iterator[None]:
-    """Work in a folder whose data/ has what a data set's config names."""
+def beside_scenes(name: str, release: Release) -> Iterator[None]:
+    """Work in a folder whose data/ has that data set."""
     before = Path.cwd()
-    os.chdir(_converted(data_name(data), release))
+    os.chdir(_converted(name, release))
     try:
         yield
     finally:
@@ -55,41 +53,7 @@ def _converted(name: str, release: Release) -> Path:
     folder = _SCENES / f"{release.version}-{name}"
     if not (folder / "done").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        prepare(name, release.folder / ".mim", folder)
+        options = ["--with-plane"] if name == "kitti" and release.is_among(">=1.0.0rc1") else []
+        prepare(name, release.folder / ".mim", folder, *options)
         (folder / "done").touch()
     return folder
-
-
-def make_small(cfg: Any) -> None:
-    crop(cfg)
-    unlimited = [part for part in dicts_in(cfg.model) if part.get("score_thr", 0) is None]
-    keep_few_boxes(cfg.model)
-    for part in unlimited:  # PointRCNN's proposals fail with any least score.
-        part["score_thr"] = None
-    for part in dicts_in([cfg[key] for key in cfg]):
-        if "n_voxels" in part:
-            part["n_voxels"] = [32, 32, part["n_voxels"][2]]
-        for prefix in "", "img_":
-            _narrow(part.get(f"{prefix}backbone"), part.get(f"{prefix}neck"))
-        for key in {"num_samples", "num_sample"}.intersection(part):
-            part[key] = _at_most(4, part[key])
-        if "stacked_convs" in part and "reg_branch" in part:  # a head for one camera
-            part.update({key: _at_most(32, part[key]) for key in part if key.endswith("_branch")})
-            part.update(stacked_convs=1, feat_channels=32)
-        if "use_ground_plane" in part:
-            part["use_ground_plane"] = False
-        if part.get("mode") == "slide":
-            part.update(sample_rate=1.0, block_size=4.0, batch_size=2)
-
-
-def _narrow(backbone: Any, neck: Any) -> None:
-    """The images stay large, since the cameras' matrices go by their size."""
-    if backbone and neck and backbone["type"].endswith("ResNet") and backbone["depth"] >= 50:
-        backbone.update(depth=50, base_channels=8, stem_channels=8)
-        neck["in_channels"] = [channels // 8 for channels in neck["in_channels"]]
-
-
-def _at_most(most: int, counts: Any) -> Any:
-    if isinstance(counts, list | tuple):
-        return type(counts)(_at_most(most, count) for count in counts)
-    return min(counts, most)

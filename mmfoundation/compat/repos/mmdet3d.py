@@ -65,9 +65,30 @@ _OPS = (
         versions=_WITH_EXTENSIONS,
     ),
 )
-_RENAMED_KEYS = Own(
-    "models/backbones/multi_backbone.py",
-    rewrite("it renames a dict's keys while it goes through them", "cur_ret.keys()", "list(cur_ret)"),
+_FIRST_GENERATION = (
+    Own("datasets/nuscenes_*.py", PICKLABLE_SETTINGS, matches=2),
+    Own(
+        "ops/norm.py",
+        rewrite(
+            "its synchronised batch norms fail without a launcher",
+            "dist.get_world_size() == 1",
+            "{{mmfoundation.parallel:get_dist_info}}()[1] == 1",
+        ),
+        matches=2,
+        versions="<1.0.0rc6",
+    ),
+    Own(
+        "models/backbones/multi_backbone.py",
+        rewrite("it renames a dict's keys while it goes through them", "cur_ret.keys()", "list(cur_ret)"),
+    ),
+    Own(
+        "models/dense_heads/free_anchor3d_head.py",
+        rewrite(
+            "FreeAnchor overwrites the rows of a tensor that it loops over, which torch no longer allows",
+            "zip($anchors, $labels, $boxes, $scores, bbox_preds, $directions)",
+            "zip($anchors, $labels, $boxes, $scores, (row.clone() for row in bbox_preds), $directions)",
+        ),
+    ),
 )
 _EVERY_RELEASE = (
     Own(
@@ -120,12 +141,7 @@ RECORDS = [
         "<1.1",
         1,
         needs=("trimesh",),  # It pins one from 2018.
-        repairs=(
-            *_OPS,
-            *_EVERY_RELEASE,
-            _RENAMED_KEYS,
-            Own("datasets/nuscenes_*.py", PICKLABLE_SETTINGS, matches=2),
-        ),
+        repairs=(*_OPS, *_FIRST_GENERATION, *_EVERY_RELEASE),
     ),
     # open3d is only for its window, and takes 900 MB.
     Repo("mmdet3d", ">=1.1.0a0,<2", 2, unneeded=("open3d",), repairs=_EVERY_RELEASE),

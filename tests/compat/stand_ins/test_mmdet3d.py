@@ -124,6 +124,34 @@ def test_evaluation_is_repaired(tmp_path):
     assert pickle.loads(pickle.dumps(dataset)).eval_detection_configs.class_names == ["car"]
 
 
+def test_heads_that_overwrite_their_tensors_get_the_gradients_of_what_they_compute(tmp_path):
+    files = dict(
+        models__dense_heads__free_anchor3d_head="for *_, row, _ in zip(a, a, a, a, bbox_preds, a):\n"
+        "    row[0] = row[0] * 3\n"
+        "    row.sum().backward()",
+        models__roi_heads__bbox_heads__h3d_bbox_head="bbox_predictions += original_feature",
+    )
+    folder = release(tmp_path, "1.0.0rc6", **files) / "mmdet3d/models"
+    x = torch.tensor([[1.0, -1]], requires_grad=True)
+    run_repaired(folder / "dense_heads/free_anchor3d_head.py", a=[0], bbox_preds=x * 2)
+    assert x.grad.tolist() == [[6, 2]]
+    head = folder / "roi_heads/bbox_heads/h3d_bbox_head.py"
+    total = run_repaired(head, bbox_predictions=x.relu(), original_feature=x)["bbox_predictions"].sum()
+    assert torch.autograd.grad(total, x)[0].tolist() == [[2, 1]]
+
+
+def test_synchronised_norms_need_no_launcher(tmp_path):
+    release(tmp_path, "0.17.1", ops__norm="is_alone = dist.get_world_size() == 1")
+    assert run_repaired(tmp_path / "mmdet3d/ops/norm.py", dist=torch.distributed)["is_alone"]
+
+
+def test_each_key_of_a_backbone_is_renamed_once(tmp_path):
+    renaming = "for k in cur_ret.keys():\n    cur_ret[k + '_a'] = cur_ret.pop(k)"
+    release(tmp_path, "1.0.0rc6", models__backbones__multi_backbone=renaming)
+    run_repaired(tmp_path / "mmdet3d/models/backbones/multi_backbone.py", cur_ret=(got := dict(x=1, y=2)))
+    assert got == dict(x_a=1, y_a=2)
+
+
 @pytest.mark.parametrize(("version", "is_answered"), [("0.17.1", True), ("1.0.0rc0", False)])
 def test_only_releases_with_the_old_boxes_get_stand_ins(tmp_path, version, is_answered):
     release(tmp_path, version, ops__knn__knn="from . import knn_ext")

@@ -6,6 +6,7 @@ Subpackages, and the names they share at this level, are imported on first use.
 import functools
 import importlib
 import importlib.util
+import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -50,3 +51,7 @@ def _package_of(name: str) -> Any:
 
 def _load(package: str) -> Any:
     return importlib.import_module(f"{__name__}.{package}")
+
+
+if os.environ.get("MMFOUNDATION_FAST", "0") != "0":
+    _load("fast")  # It reads the switch.

@@ -20,7 +20,7 @@ ROWS = [
     "checkpoint engine",
     "cnn",
     "ops",
-    "transforms profiling testing",
+    "transforms profiling testing fast",
     "runner bench",
     "compat",
     "cli",

@@ -1,152 +1,163 @@
-"""Time whole mmdet 2 models on our ops, beside the same models on torchvision's and plain PyTorch's.
+"""Time whole jobs of the toolboxes on real mmcv, on mmfoundation, and on it with MMFOUNDATION_FAST=1.
 
-    build/mmcv1/bin/python tools/model_speed.py [--size HEIGHT WIDTH] [--device cuda]
+    .venv/bin/python tools/model_speed.py [JOB...] [--chart FILE]
 
-The weights are random. Each detector has one class, so that it keeps 100 detections as a trained one would.
+Each side is a process of its own on the same torch. They take turns, their results must agree, and the
+shortest time counts. It fails if the switch misses a bar. tools/real_mmcv.sh says what it needs.
 """
 
 import argparse
 import contextlib
-import logging
+import json
+import os
+import subprocess
 import sys
-import warnings
+import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import mmdet
 import numpy as np
-import torch
-import torchvision
-from mmdet.core import BitmapMasks
-from mmdet.models import build_detector
-from torch import Tensor, nn
+from parity_checks.sides import ROOT, environment
+from tqdm import tqdm
+from whole_jobs import JOBS, MOST_MEMORY, Job
 
-from mmfoundation import Config, ops
-from mmfoundation.bench._timing import agree, best_seconds
-from mmfoundation.ops.deformable.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+from mmfoundation.utils import atomic_write, import_optional
 
-CONFIGS = {
-    "Mask R-CNN R50-FPN": "mask_rcnn/mask_rcnn_r50_fpn_1x_coco.py",
-    "ResNet-50 with DCNv2 in c3-c5": "dcnv2/faster_rcnn_r50_fpn_mdconv_c3-c5_1x_coco.py",
-    "Deformable DETR R50": "deformable_detr/deformable_detr_r50_16x2_50e_coco.py",
-}
-
-
-def _batched_nms(boxes: Tensor, scores: Tensor, groups: Tensor, cfg: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    keep = torchvision.ops.batched_nms(boxes, scores, groups, cfg["iou_threshold"])
-    return torch.cat([boxes[keep], scores[keep, None]], 1), keep
-
-
-def _roi_align(x: Tensor, rois: Tensor, size: Any, scale: float, ratio: int, mode: str, aligned: bool) -> Any:
-    return torchvision.ops.roi_align(x, rois, size, scale, ratio, aligned)
-
-
-def _deform_conv(x: Tensor, offset: Tensor, mask: Tensor, *layer: Any) -> Any:
-    return torchvision.ops.deform_conv2d(x, offset, *layer[:5], mask=mask)  # It infers the groups.
-
-
-def _attention(value: Tensor, shapes: Tensor, starts: Tensor, *sampling: Tensor) -> Tensor:
-    return multi_scale_deformable_attn_pytorch(value, shapes, *sampling)
-
-
-PEERS = {
-    "batched_nms": _batched_nms,
-    "roi_align": _roi_align,
-    "modulated_deform_conv2d": _deform_conv,
-    "multi_scale_deformable_attention": _attention,
-}
+MMCV, OURS, FAST = "mmcv", "mmfoundation", "MMFOUNDATION_FAST=1"
+Answer = dict[str, Any]
 
 
 @contextlib.contextmanager
-def _on_peers() -> Iterator[None]:
-    """Replace each op wherever mmdet or one of our layers has imported it."""
-    users = [
-        module for name, module in sys.modules.items() if name.startswith(("mmdet.", "mmfoundation.ops."))
-    ]
-    with contextlib.ExitStack() as patches:
-        for name, peer in PEERS.items():
-            for module in users:
-                if vars(module).get(name) is getattr(ops, name):
-                    patches.enter_context(mock.patch.object(module, name, peer))
-        yield
+def _worker(
+    side: str, job: Job, installed: Path | None, options: dict[str, Any]
+) -> Iterator[Callable[[], Answer]]:
+    """Gives a function that has the job done once."""
+    library = "mmcv" if side == MMCV else "ours"
+    if installed:
+        python, settings = installed / "mmcv2/bin/python", environment(installed, library, job.generation)
+    else:
+        subprocess.run([ROOT / "tools/downstream_env.sh", f"mmcv{job.generation}"], check=True)
+        python = ROOT / f"build/mmcv{job.generation}/bin/python"
+        settings = os.environ | {"PYTHONPATH": str(ROOT / "tools")}
+    settings |= {"MMFOUNDATION_FAST": str(int(side == FAST)), "OMP_NUM_THREADS": str(options["threads"])}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            python,
+            "-m",
+            "whole_jobs.worker",
+            library,
+            job.function,
+            json.dumps(options | {"folder": folder}),
+        ]
+        with subprocess.Popen(
+            command, cwd=folder, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as process:
+
+            def run() -> Answer:
+                print(file=process.stdin, flush=True)
+                line = process.stdout and process.stdout.readline()
+                return json.loads(line) if line else sys.exit(f"{job.function} failed on {side}")
+
+            yield run
 
 
-def _build(config: str) -> nn.Module:
-    model = Config.fromfile(Path(mmdet.__file__).parent / ".mim/configs" / config).model
-    model.backbone.init_cfg = None
-    for head in (model.get("bbox_head"), *map(model.get("roi_head", {}).get, ("bbox_head", "mask_head"))):
-        if head:
-            head.num_classes = 1
-    detector = build_detector(model)
-    detector.init_weights()
-    for name, parameter in detector.named_parameters():
-        if name.endswith("conv_offset.bias"):  # They start at zero, where nothing is deformed.
-            nn.init.normal_(parameter)
-    return detector.backbone if "dcn" in model.backbone else detector
+def _measure(name: str, installed: Path | None, options: argparse.Namespace) -> dict[str, Answer]:
+    """Each side's last answer, with its shortest time."""
+    sides = [MMCV, OURS, FAST] if installed else [OURS, FAST]
+    settings = {key: getattr(options, key) for key in ("size", "device", "threads")}
+    with contextlib.ExitStack() as stack:
+        workers = {
+            side: stack.enter_context(_worker(side, JOBS[name], installed, settings)) for side in sides
+        }
+        turns = tqdm(range(options.repeats + 1), desc=name, leave=False, disable=None)
+        _, *rounds = [{side: run() for side, run in workers.items()} for _ in turns]  # The first warms up.
+    return {
+        side: rounds[-1][side] | {"seconds": min(each[side]["seconds"] for each in rounds)} for side in sides
+    }
 
 
-def _tasks(model: nn.Module, image: Tensor) -> dict[str, Callable[[], Tensor]]:
-    """Inference, and a training step less the optimizer. Each returns something to compare."""
-    height, width = image.shape[2:]
-    shape = (height, width, 3)
-    meta = dict(img_shape=shape, ori_shape=shape, pad_shape=shape, scale_factor=np.ones(4), flip=False)
-    corners = torch.rand(8, 2, 2) / 2 + torch.tensor([[0.0], [0.5]])
-    boxes = (corners * torch.tensor([width, height])).view(8, 4).to(image.device)
-    truth = dict(gt_bboxes=[boxes], gt_labels=[boxes.new_zeros(8, dtype=torch.long)])
-    if getattr(model, "with_mask", False):
-        truth["gt_masks"] = [BitmapMasks(np.ones((8, height, width), np.uint8), height, width)]
-    is_detector = hasattr(model, "simple_test")
-
-    @torch.no_grad()
-    def infer() -> Tensor:
-        model.eval()
-        if not is_detector:
-            return model(image)[-1]
-        (result,) = model([image], [[meta]], return_loss=False)
-        return torch.from_numpy((result[0] if isinstance(result, tuple) else result)[0][:, 4])
-
-    def train() -> Tensor:
-        torch.manual_seed(0)
-        model.train()
-        model.zero_grad()
-        if is_detector:
-            loss = model.train_step(dict(img=image, img_metas=[meta], **truth), None)["loss"]  # type: ignore[operator]
-        else:
-            loss = model(image)[-1].mean()
-        loss.backward()
-        return loss
-
-    return {"inference": infer, "training step": train}
+def _faults(name: str, answers: dict[str, Answer]) -> Iterator[str]:
+    expected = next(iter(answers.values()))["result"]
+    for side, answer in answers.items():
+        if not expected or not np.allclose(answer["result"], expected, rtol=2e-3, atol=0):
+            yield f"{name}: {side} gives {answer['result']}, not {expected}"
+    if MMCV in answers:
+        if _speed_up(answers, FAST) < JOBS[name].bar:
+            yield f"{name}: short of {JOBS[name].bar}x"
+        if answers[FAST]["peak"] > MOST_MEMORY * answers[MMCV]["peak"]:
+            yield f"{name}: more than {MOST_MEMORY} times the memory"
 
 
-def _with_peers(task: Callable[[], Tensor]) -> Tensor:
-    with _on_peers():
-        return task()
+def _speed_up(answers: dict[str, Answer], side: str) -> float:
+    return next(iter(answers.values()))["seconds"] / answers[side]["seconds"]
+
+
+def _draw(results: dict[str, dict[str, Answer]], title: str, file: Path) -> None:
+    figure = import_optional("matplotlib.figure", "plot").Figure(figsize=(8, 1.2 + 0.45 * len(results)))
+    axes = figure.subplots()
+    rows = np.arange(len(results))
+    for side, shift, colour in (OURS, -0.2, "#9dbfe3"), (FAST, 0.2, "#2a6fbb"):
+        ratios = [_speed_up(answers, side) for answers in results.values()]
+        bars = axes.barh(rows + shift, np.subtract(ratios, 1), 0.4, left=1, color=colour, label=side)
+        axes.bar_label(bars, [f"{ratio:.2f}x" for ratio in ratios], padding=3, fontsize="small")
+    axes.set(xscale="log", xticks=[1, 1.5, 2, 3, 5, 8], yticks=rows, yticklabels=list(results))
+    axes.minorticks_off()
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_title(title, fontsize="medium")
+    axes.invert_yaxis()
+    axes.legend(frameon=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    with atomic_write(file) as target:
+        figure.savefig(target, format=file.suffix[1:].lower(), bbox_inches="tight", dpi=110)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--size", type=int, nargs=2, default=(608, 800), metavar=("HEIGHT", "WIDTH"))
-    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("jobs", nargs="*", default=["*"], help="names or patterns, such as 'YOLOX*'")
+    parser.add_argument(
+        "--size",
+        type=int,
+        nargs=2,
+        default=(800, 1216),
+        metavar=("HEIGHT", "WIDTH"),
+        help="of the R-CNNs' image",
+    )
+    parser.add_argument("--device", default="cpu", help="any other implies --without-mmcv")
+    parser.add_argument(
+        "--without-mmcv", action="store_true", help="time the switch alone, on the torch of .venv"
+    )
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3, help="the best of this many rounds counts")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the speed-ups")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
+    names = [name for name in JOBS if any(fnmatch(name, pattern) for pattern in options.jobs)]
+    if not names or options.repeats < 1:
+        parser.error(f"it takes one round or more, of any of these jobs: {', '.join(JOBS)}")
+    installed = None
+    if options.device == "cpu" and not options.without_mmcv:
+        installed = Path(subprocess.check_output([ROOT / "tools/real_mmcv.sh"], text=True).strip())
 
-    print("| model | task | ours, s | peers, s | speed-up |\n| --- | --- | ---: | ---: | ---: |")
-    for name, config in CONFIGS.items():
-        torch.manual_seed(0)
-        model, image = _build(config).to(options.device), torch.randn(1, 3, *options.size).to(options.device)
-        for what, task in _tasks(model, image).items():
-            calls = task, partial(_with_peers, task)
-            if not agree(*(call() for call in calls)):
-                sys.exit(f"{name}: the {what} gives another result on the peers")
-            ours, theirs = best_seconds(calls, options.device, options.repeats)
-            print(f"| {name} | {what} | {ours:.3g} | {theirs:.3g} | {theirs / ours:.2f}x |", flush=True)
-    return 0
+    peer = MMCV if installed else OURS
+    print(
+        f"| job | {peer}, s | {OURS} | {FAST} | bar | peak memory with the switch |\n| --- |" + " ---: |" * 5
+    )
+    results, faults = {}, []
+    for name in names:
+        answers = results[name] = _measure(name, installed, options)
+        ratios = " | ".join(f"{_speed_up(answers, side):.2f}x" for side in (OURS, FAST))
+        memory = answers[FAST]["peak"] / answers[peer]["peak"]
+        print(
+            f"| {name} | {answers[peer]['seconds']:.3g} | {ratios} | {JOBS[name].bar}x | {memory:.2f}x |",
+            flush=True,
+        )
+        faults += _faults(name, answers)
+    title = f"Times as fast as {peer}: torch {answers[peer]['torch']}, {options.device}, threads: {options.threads}"
+    print(title, *faults, sep="\n")
+    if options.chart:
+        _draw(results, title, options.chart)
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

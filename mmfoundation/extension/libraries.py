@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,7 +108,7 @@ class Sources:
     def host_library(self, name: str, pattern: str, *flags: str) -> Library:
         """The kernels in each family's files that match `pattern`, built by the host compiler."""
         kernels = dict.fromkeys(self._files(pattern), host_command(*flags, *self._include_flags()))
-        return Library(name, kernels | self._bindings(name))
+        return Library(name, kernels | self._bindings(name, kernels))
 
     def cuda_library(self, nvcc: str) -> Library:
         architectures = cuda.architectures(nvcc)
@@ -116,16 +116,16 @@ class Sources:
         kernels = dict.fromkeys(self._files("*.cu"), command)
 
         release = cuda.release_of(nvcc)
-        bindings = self._bindings("cuda", "-DMMF_CUDA", cuda=release, architectures=" ".join(architectures))
-        families = {source.parent for source in kernels} | {CSRC}  # A family may be for the CPU alone.
-        bindings = {source: each for source, each in bindings.items() if source.parent in families}
+        bindings = self._bindings("cuda", kernels, "-DMMF_CUDA", cuda=release, architectures=" ".join(architectures))
         return Library("cuda", kernels | bindings, cuda.link_flags(nvcc), architectures)
 
-    def _bindings(self, name: str, *flags: str, **info: str) -> dict[Path, list[str]]:
+    def _bindings(self, name: str, kernels: Iterable[Path], *flags: str, **info: str) -> dict[Path, list[str]]:
         info["compiler"] = output_of([*host_compiler(), "--version"]).splitlines()[0]
         namespace = f"{self.package.partition('.')[0]}_{name}"
         defines = f'-DMMF_LIBRARY="{namespace}"', f"-DMMF_BUILD_INFO={json.dumps(json.dumps(info))}"
-        commands = dict.fromkeys(self._files("bind.cpp"), host_command("-O1", *self._include_flags()))
+        families = {source.parent for source in kernels}  # A family may be for the CPU alone.
+        bindings = [source for source in self._files("bind.cpp") if source.parent in families]
+        commands = dict.fromkeys(bindings, host_command("-O1", *self._include_flags()))
         return commands | {CSRC / "library.cpp": host_command("-O2", *defines, *flags)}
 
     def _files(self, pattern: str) -> list[Path]:

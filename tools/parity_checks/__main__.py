@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 import pickle
 import subprocess
 import sys
@@ -14,11 +13,11 @@ import cv2
 import torch
 
 from parity_checks.outcomes import UNEXPLAINED, Call, Refusal, distance, verdict
+from parity_checks.sides import environment
 from parity_checks.speed import compare_speed
 
 __all__ = ["main"]
 
-ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = "mmcv", "ours"
 # A title, then the generation of mmcv, the module and the function.
 CALLS = {
@@ -33,18 +32,9 @@ CALLS = {
 def run(installed: Path, library: str, check: tuple[int, str, str], folder: str) -> list[Call]:
     """Run a check in a process where `import mmcv` gives `library`, "mmcv" or "ours"."""
     generation, module, function = check
-    paths = [ROOT, ROOT / "tools", *ROOT.glob(f"build/mmcv{generation}/lib/*/site-packages")]
-    settings = {"PYTHONHASHSEED": "0", "MMFOUNDATION_FAST": "0"}
-    if library == "ours":
-        paths.insert(0, ROOT / "mmfoundation/compat/top_level")
-        settings["MMFOUNDATION_MMCV_VERSION"] = "1.7.0" if generation == 1 else "2.1.0"
-    else:
-        settings["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # mmcv is older than torch's refusal of pickles.
-        if generation == 1:
-            paths.insert(0, installed / "mmcv1/lib/python3.10/site-packages")
-    settings["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+    settings = environment(installed, library, generation)
     command = [sys.executable, "-m", "parity_checks.worker", library, module, function, folder]
-    done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{module}.{function} failed on {library}:\n{done.stderr[-4000:]}")
     return pickle.loads(Path(folder, f"{library}.pkl").read_bytes())

@@ -14,6 +14,7 @@ __all__ = [
     "deformable_retinanet_1",
     "mask_rcnn_1",
     "mask_rcnn_2",
+    "replace_all",
     "retinanet_1",
     "rtmdet_2",
     "rtmpose_2",
@@ -34,7 +35,7 @@ def _dicts(value: Any) -> Iterator[dict[str, Any]]:
             yield from _dicts(item)
 
 
-def _replace(settings: Any, **values: Any) -> None:
+def replace_all(settings: Any, **values: Any) -> None:
     """Set each of `values` wherever it is set already, at any depth."""
     for node in _dicts(settings):
         node.update({key: value for key, value in values.items() if key in node})
@@ -42,16 +43,16 @@ def _replace(settings: Any, **values: Any) -> None:
 
 def _narrow_resnet(model: Any) -> None:
     model.backbone.update(depth=18, stem_channels=8, base_channels=8, frozen_stages=-1, norm_eval=False)
-    _replace(
+    replace_all(
         model, in_channels=16, out_channels=16, feat_channels=16, conv_out_channels=16, fc_out_channels=32
     )
-    _replace(model, init_cfg=None, num_classes=1, max_per_img=50, num=32)
+    replace_all(model, init_cfg=None, num_classes=1, max_per_img=50, num=32)
     model.neck.in_channels = _WIDTHS
 
 
 def _first(repo: str, name: str, annotations: Path) -> Any:
     cfg = mmcv.Config.fromfile(str(stock_folder(repo) / name))
-    _replace(cfg.data, ann_file=str(annotations), img_prefix=f"{annotations.parent}/", img_scale=_SIZE)
+    replace_all(cfg.data, ann_file=str(annotations), img_prefix=f"{annotations.parent}/", img_scale=_SIZE)
     cfg.data.update(samples_per_gpu=2, workers_per_gpu=0, persistent_workers=False)
     if repo == "mmdet":
         cfg.data.train.get("dataset", cfg.data.train).classes = ["person"]
@@ -83,8 +84,8 @@ def deformable_retinanet_1(annotations: Path) -> Any:
 
 def yolox_1(annotations: Path) -> Any:
     cfg = _first("mmdet", "yolox/yolox_s_8x8_300e_coco.py", annotations)
-    _replace(cfg.data, border=(-64, -64))
-    _replace(cfg.model, widen_factor=0.125, input_size=_SIZE, num_classes=1)
+    replace_all(cfg.data, border=(-64, -64))
+    replace_all(cfg.model, widen_factor=0.125, input_size=_SIZE, num_classes=1)
     cfg.model.neck.update(in_channels=[32, 64, 128], out_channels=32)
     cfg.model.bbox_head.update(in_channels=32, feat_channels=32)
     cfg.lr_config.num_last_epochs = 0
@@ -95,7 +96,7 @@ def yolox_1(annotations: Path) -> Any:
 def top_down_1(annotations: Path) -> Any:
     name = "body/2d_kpt_sview_rgb_img/topdown_heatmap/coco/res50_coco_256x192.py"
     cfg = _first("mmpose", name, annotations)
-    _replace(cfg.data, image_size=[64, 96], heatmap_size=[16, 24])
+    replace_all(cfg.data, image_size=[64, 96], heatmap_size=[16, 24])
     cfg.data.samples_per_gpu, cfg.model.pretrained = 4, None
     cfg.model.backbone.update(depth=18, stem_channels=8, base_channels=8)
     cfg.model.keypoint_head.update(in_channels=64, num_deconv_filters=(16, 16, 16))
@@ -118,21 +119,21 @@ def _second(repo: str, name: str, annotations: Path) -> Any:
     cfg.param_scheduler = [dict(type="LinearLR", start_factor=0.1, end=4, by_epoch=False)]
     cfg.optim_wrapper.optimizer.lr = 1e-3
     cfg.update(custom_hooks=[], randomness=dict(seed=0))
-    _replace(cfg.model, init_cfg=None)
+    replace_all(cfg.model, init_cfg=None)
     return cfg
 
 
 def mask_rcnn_2(annotations: Path) -> Any:
     cfg = _second("mmdet", "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py", annotations)
-    _replace(cfg.train_dataloader, scale=_SIZE)
+    replace_all(cfg.train_dataloader, scale=_SIZE)
     _narrow_resnet(cfg.model)
     return cfg
 
 
 def rtmdet_2(annotations: Path) -> Any:
     cfg = _second("mmdet", "rtmdet/rtmdet_tiny_8xb32-300e_coco.py", annotations)
-    _replace(cfg.train_dataloader, img_scale=_SIZE, scale=(256, 256), crop_size=_SIZE, size=_SIZE)
-    _replace(cfg.model, widen_factor=0.125, num_classes=1, exp_on_reg=True)
+    replace_all(cfg.train_dataloader, img_scale=_SIZE, scale=(256, 256), crop_size=_SIZE, size=_SIZE)
+    replace_all(cfg.model, widen_factor=0.125, num_classes=1, exp_on_reg=True)
     cfg.model.neck.update(in_channels=[32, 64, 128], out_channels=32)
     cfg.model.bbox_head.update(in_channels=32, feat_channels=32)
     return cfg
@@ -144,6 +145,6 @@ def rtmpose_2(annotations: Path) -> Any:
     )
     dataset = cfg.train_dataloader.dataset
     dataset.pipeline = [step for step in dataset.pipeline if step.type != "Albumentation"]  # It has no seed.
-    _replace([dataset, cfg.model], input_size=(64, 96), in_featuremap_size=(2, 3), widen_factor=0.125)
+    replace_all([dataset, cfg.model], input_size=(64, 96), in_featuremap_size=(2, 3), widen_factor=0.125)
     cfg.model.head.in_channels, cfg.train_dataloader.batch_size = 128, 4
     return cfg

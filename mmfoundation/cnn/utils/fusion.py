@@ -9,7 +9,7 @@ from torch import Tensor, fx, nn
 from torch.func import functional_call
 from torch.nn.utils import fuse_conv_bn_weights
 
-__all__ = ["fuse_conv_bn", "is_plain_conv", "is_plain_norm", "run_folded"]
+__all__ = ["conv_norm_pairs", "folded_weights", "fuse_conv_bn", "is_plain_conv", "is_plain_norm", "run_folded"]
 
 # Layers are told by their forward, because a subclass with its own may do anything with the weights.
 _CONVOLUTIONS = {kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}
@@ -29,7 +29,7 @@ def fuse_conv_bn(module: nn.Module) -> nn.Module:
     parents = list(module.modules())
     holders = Counter(child for parent in parents for child in parent.children())
     for parent in parents:
-        for conv_name, norm_name in _pairs(parent):
+        for conv_name, norm_name in conv_norm_pairs(parent):
             conv, norm = getattr(parent, conv_name), getattr(parent, norm_name)
             if holders[conv] == holders[norm] == 1 and (is_plain_conv(conv) or _is_linear_in_weights(conv)):
                 statistics = norm.running_mean, norm.running_var, norm.eps
@@ -42,19 +42,25 @@ def fuse_conv_bn(module: nn.Module) -> nn.Module:
 
 def run_folded(conv: Any, norm: Any, x: Tensor) -> Tensor:
     """`norm(conv(x))` for a norm in eval mode, as one convolution. Gradients still reach both layers."""
+    weight, bias = folded_weights(conv, norm)
+    return functional_call(conv, {"weight": weight, "bias": bias}, x)
+
+
+def folded_weights(conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    """The weight and the bias of that one convolution."""
     gain = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
     shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
     weight = conv.weight * gain.view(-1, *[1] * (conv.weight.dim() - 1))
     bias = shift * gain + (0 if norm.bias is None else norm.bias)
-    return functional_call(conv, {"weight": weight.to(conv.weight), "bias": bias.to(conv.weight)}, x)
+    return weight.to(conv.weight), bias.to(conv.weight)
 
 
-def _pairs(parent: nn.Module) -> list[tuple[str, str]]:
+def conv_norm_pairs(parent: nn.Module, training: bool = False) -> list[tuple[str, str]]:
     """The names of each convolution and the norm that alone reads it, among the children of `parent`."""
     children = list(parent.named_children())
     convs = {name for name, child in children if _is_conv(child)}
     norms = {name for name, child in children if is_plain_norm(child)}
-    nodes = _trace(parent) if convs and norms else []
+    nodes = _trace(parent, training) if convs and norms else []
     child_of = {node: str(node.target).split(".")[1] for node in nodes if "." in str(node.target)}
     uses = Counter(child_of.values())
     calls = {node: name for node, name in child_of.items() if node.op == "call_module" and uses[name] == 1}
@@ -103,12 +109,12 @@ def is_plain_norm(layer: nn.Module) -> bool:
     return type(layer).forward in _BATCH_NORMS and layer.running_mean is not None
 
 
-def _trace(parent: nn.Module) -> list[fx.Node]:
+def _trace(parent: nn.Module, training: bool) -> list[fx.Node]:
     """The calls that `parent` makes to modules and its reads of tensors, or none if it cannot be traced."""
     try:
         # Tracing runs the forward, which may store things, so it gets a copy that shares only the children.
         stand_in = copy.deepcopy(parent, {id(child): child for child in parent.children()})
-        stand_in.training = False
+        stand_in.training = training
         graph = _ShallowTracer().trace(_OneInput(stand_in))
     except Exception:  # Any code may fail on a symbolic input, and an unfused model is still right.
         return []

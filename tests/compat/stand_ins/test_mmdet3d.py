@@ -203,6 +203,22 @@ def test_a_plugin_gets_the_release_that_it_names_and_does_without_detectron2(plu
         run_repaired(plugin / "projects/mmdet3d_plugin/dd3d/heads.py")["cat"]([])
 
 
+@pytest.mark.parametrize("amsgrad", [False, True])
+def test_a_plugins_own_adamw_steps_like_torchs(plugin, amsgrad):
+    file = "projects/mmdet3d_plugin/models/opt/adamw.py"
+    write_files(
+        plugin, {file: "F.adamw([x], [grad], [m], [v], [top], [step], amsgrad, 0.8, 0.6, 0.1, 0.3, 0.01)"}
+    )
+    twin = torch.tensor([1.0, -2])
+    state = dict(x=twin.clone(), m=torch.zeros(2), v=torch.zeros(2), top=torch.zeros(2), amsgrad=amsgrad)
+    optimizer = torch.optim.AdamW([twin], 0.1, (0.8, 0.6), eps=0.01, weight_decay=0.3, amsgrad=amsgrad)
+    for step, grad in enumerate(torch.tensor([[4.0, 1], [0.5, -3], [-1, 0.25]]), 1):
+        run_repaired(plugin / file, grad=grad, step=step, **state)
+        twin.grad = grad
+        optimizer.step()
+        torch.testing.assert_close(state["x"], twin)
+
+
 @pytest.mark.parametrize(
     ("version", "own_code", "count"),
     [("1.0.0rc6", "", 1), ("0.17.1", "", 0), ("1.0.0rc6", "box_yaw = -box_yaw - np.pi / 2", 0)],

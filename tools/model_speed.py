@@ -153,7 +153,8 @@ def main() -> int:
             flush=True,
         )
         faults += _faults(name, answers)
-    title = f"Times as fast as {peer}: torch {answers[peer]['torch']}, {options.device}, threads: {options.threads}"
+    setting = f"torch {answers[peer]['torch']}, {options.device}, threads: {options.threads}"
+    title = f"Times as fast as {peer} ({setting})"
     print(title, *faults, sep="\n")
     if options.chart:
         _draw(results, title, options.chart)

@@ -116,10 +116,14 @@ class Sources:
         kernels = dict.fromkeys(self._files("*.cu"), command)
 
         release = cuda.release_of(nvcc)
-        bindings = self._bindings("cuda", kernels, "-DMMF_CUDA", cuda=release, architectures=" ".join(architectures))
+        bindings = self._bindings(
+            "cuda", kernels, "-DMMF_CUDA", cuda=release, architectures=" ".join(architectures)
+        )
         return Library("cuda", kernels | bindings, cuda.link_flags(nvcc), architectures)
 
-    def _bindings(self, name: str, kernels: Iterable[Path], *flags: str, **info: str) -> dict[Path, list[str]]:
+    def _bindings(
+        self, name: str, kernels: Iterable[Path], *flags: str, **info: str
+    ) -> dict[Path, list[str]]:
         info["compiler"] = output_of([*host_compiler(), "--version"]).splitlines()[0]
         namespace = f"{self.package.partition('.')[0]}_{name}"
         defines = f'-DMMF_LIBRARY="{namespace}"', f"-DMMF_BUILD_INFO={json.dumps(json.dumps(info))}"

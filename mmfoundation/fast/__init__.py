@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from mmfoundation.fast._allocator import keep_freed_memory
 
-__all__ = ["SWITCH", "disable", "enable", "is_enabled"]
+__all__ = ["SWITCH", "enable", "is_enabled"]
 
 SWITCH = "MMFOUNDATION_FAST"
 _ANNOUNCED = f"{SWITCH}_ANNOUNCED"  # Inherited, so that a job's other processes do not repeat the line.
@@ -24,7 +24,8 @@ def is_enabled() -> bool:
 def enable() -> None:
     """Turn the speed-ups on for this process and those that it starts, and say so on stderr.
 
-    It acts on models and toolboxes that are loaded already, too.
+    Call it before importing a toolbox, whose code takes its shortcuts as it is imported. The other speed-ups
+    also reach models that exist already.
     """
     global _is_enabled
     if _is_enabled:
@@ -36,22 +37,12 @@ def enable() -> None:
     applied = ["channels-last, folded frozen norms and Winograd's convolution on the CPU"]
     if keep_freed_memory():
         applied.append("an allocator that keeps freed memory")
-    applied.append("shortcuts in the toolboxes' assigners and pipelines")
+    applied.append("shortcuts in the assigners, targets and pipelines of toolboxes imported from here on")
     has_evaluator = find_spec("faster_coco_eval") is not None
     applied.append("faster-coco-eval" if has_evaluator else "not faster-coco-eval, which is not installed")
     if not os.environ.get(_ANNOUNCED) and os.environ.get("RANK", "0") == "0":
         print(f"{SWITCH}: {'; '.join(applied)}", file=sys.stderr)
     os.environ[_ANNOUNCED] = "1"
-
-
-def disable() -> None:
-    """Turn them off again. Only the allocator stays as it is, which changes no result."""
-    global _is_enabled
-    if _is_enabled:
-        from mmfoundation.fast import _calls
-
-        _calls.uninstall()
-    _is_enabled, os.environ[SWITCH] = False, "0"
 
 
 def _follow_environment() -> None:

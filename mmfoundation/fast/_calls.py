@@ -20,7 +20,7 @@ from mmfoundation.fast._convolution import convolve, folding_pays, suits
 from mmfoundation.fast._layouts import takes_any_layout
 from mmfoundation.fast._relayout import keep_gradients_contiguous, restore_layouts
 
-__all__ = ["install", "uninstall"]
+__all__ = ["install"]
 
 _torchs_call = nn.Module.__call__
 # For each module, in eval and in training mode: the names of its convolutions, each with that of its norm.
@@ -45,10 +45,6 @@ _thread = _Thread()
 
 def install() -> None:
     nn.Module.__call__ = _call  # type: ignore[method-assign]
-
-
-def uninstall() -> None:
-    nn.Module.__call__ = _torchs_call  # type: ignore[method-assign]
 
 
 def _call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -82,7 +78,7 @@ def _call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_as_written(module: nn.Module) -> bool:
-    """Whether a call runs just the class's `forward`. A hook must see what it would see without the switch."""
+    """Whether a call runs just the class's `forward`. A hook must see what it always saw."""
     return not (
         module._forward_hooks
         or module._forward_pre_hooks
@@ -113,7 +109,9 @@ def _norm_after(conv: nn.Module, caller: _Call) -> nn.Module | None:
     if parent.training not in by_mode:
         by_mode[parent.training] = dict(conv_norm_pairs(parent, training=parent.training))
     children = parent._modules
-    norms = (children.get(norm) for name, norm in by_mode[parent.training].items() if children.get(name) is conv)
+    norms = (
+        children.get(norm) for name, norm in by_mode[parent.training].items() if children.get(name) is conv
+    )
     norm = next(norms, None)
     is_frozen = norm is not None and not norm.training and is_plain_norm(norm) and _is_as_written(norm)
     return norm if is_frozen else None

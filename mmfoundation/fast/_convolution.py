@@ -19,7 +19,8 @@ def suits(module: Any, x: Any) -> bool:
     """Whether this is a plain float32 convolution of plain maps."""
     kind = type(module)
     return (
-        kind.forward is nn.Conv2d.forward
+        isinstance(module, nn.Conv2d)
+        and kind.forward is nn.Conv2d.forward
         and kind._conv_forward is nn.Conv2d._conv_forward
         and is_plain_maps(x)
         and x.size(1) == module.in_channels
@@ -34,7 +35,7 @@ def suits(module: Any, x: Any) -> bool:
 def folding_pays(conv: Any, x: Tensor) -> bool:
     """A fold passes over the weights, and a norm over the output.
 
-    Folded weights are not kept between calls: code such as EMA's writes through `.data`, which leaves no trace.
+    Folded weights are not kept between calls, since a write through `.data`, as EMA's, leaves no trace.
     """
     pixels = x.numel() // x.size(1) // (conv.stride[0] * conv.stride[1])
     return pixels * conv.out_channels > conv.weight.numel()
@@ -49,7 +50,9 @@ def convolve(conv: Any, norm: nn.Module | None, x: Tensor, any_layout: bool) -> 
         return output if is_as_torchs else contiguous(output)
     x = channels_last(x) if any_layout else x
     if any_layout and _is_large_product(conv, x):
-        return torch.mkldnn_convolution(x, weight, bias, conv.padding, conv.stride, conv.dilation, conv.groups)
+        return torch.mkldnn_convolution(
+            x, weight, bias, conv.padding, conv.stride, conv.dilation, conv.groups
+        )
     return F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
 
 

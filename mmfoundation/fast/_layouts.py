@@ -1,8 +1,8 @@
 """Which modules can be given channels-last tensors, judged by their code.
 
 Torch's functions take any memory layout, but a `view` fails on the wrong one, dropout draws its mask in the
-order of memory, and a fork's own kernel may read nonsense. So a module qualifies only if all the code that its
-`forward` can reach is known to be indifferent. In doubt it does not, and then runs as it always did.
+order of memory, and a fork's own kernel may read nonsense. So a module qualifies only if all the code that
+its `forward` can reach is known to be indifferent. In doubt it does not, and then runs as it always did.
 """
 
 import builtins
@@ -30,7 +30,7 @@ _INDIFFERENT = frozenset(
     clamp clamp_ max min mean sum norm sigmoid tanh softmax relu relu_ relu6 leaky_relu gelu silu mish
     hardswish hardsigmoid pad interpolate max_pool2d avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d
     conv2d conv_transpose2d batch_norm group_norm
-    """.split()
+    """.split()  # noqa: SIM905
 )
 _TORCHS_NAMES = frozenset([*dir(Tensor), *dir(torch), *dir(F)])
 _OUR_INDIFFERENT = (
@@ -67,7 +67,7 @@ class _Reading:
 
     def is_indifferent(self) -> bool:
         module = self._module
-        if isinstance(module, _DRAW_FOR_EACH_ELEMENT + _REORDER_AXES):
+        if isinstance(module, (*_DRAW_FOR_EACH_ELEMENT, *_REORDER_AXES, torch.jit.ScriptModule)):
             return False
         children = list(module.children()) if isinstance(module, _CONTAINERS) else []
         return self._accepts([children, self._members("forward")]) and not self._calls_others_methods()
@@ -135,7 +135,9 @@ class _Reading:
         """Such as `self.coder.decode(x)`. That code has not been read."""
         names = self._attributes - _INDIFFERENT - _CONTAINER_METHODS
         inner = {type(each) for each in self._module.modules()} - {type(self._module)}
-        return any(callable(getattr(helper, name, None)) for helper in self._helpers for name in names) or any(
+        return any(
+            callable(getattr(helper, name, None)) for helper in self._helpers for name in names
+        ) or any(
             callable(getattr(kind, name, None)) for name in names if not self._members(name) for kind in inner
         )
 

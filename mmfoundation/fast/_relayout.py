@@ -70,7 +70,7 @@ def keep_gradients_contiguous(value: Any) -> None:
 
 
 def restore_layouts(value: Any) -> Any:
-    """With every batch of maps in it contiguous. Lists and dicts change in place, as their owner may read them."""
+    """With all maps in it contiguous. Lists and dicts change in place, as their owner may read them."""
     if isinstance(value, Tensor):
         return contiguous(value) if value.ndim == 4 and value.layout is torch.strided else value
     if isinstance(value, list):

@@ -28,13 +28,14 @@ def collect_env() -> dict[str, Any]:
             env["GPU " + ",".join(str(index) for index, each in enumerate(names) if each == name)] = name
         env["CUDA_HOME"] = CUDA_HOME
         env["NVCC"] = _program_version(os.path.join(CUDA_HOME, "bin", "nvcc") if CUDA_HOME else "nvcc")
+    is_fast = os.environ.get("MMFOUNDATION_FAST") == "1"
     return env | {
         "GCC": _program_version("gcc"),
         "PyTorch": str(torch.__version__),
         "PyTorch compiling details": torch.__config__.show(),
         "TorchVision": _library_version("torchvision"),
         "OpenCV": _library_version("cv2"),
-        "mmfoundation": __version__,
+        "mmfoundation": __version__ + (" with MMFOUNDATION_FAST=1" if is_fast else ""),
     }
 
 

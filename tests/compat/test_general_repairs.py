@@ -1,6 +1,7 @@
 """Each general repair, on a few lines of the kind that repos have. The repaired lines are run."""
 
 import argparse
+import ast
 import functools
 import os
 import pickle
@@ -19,7 +20,7 @@ import torch
 from mmfoundation.compat import runtime
 from mmfoundation.compat.repairs.engine import apply_repairs
 from mmfoundation.compat.repairs.general import GENERAL
-from mmfoundation.compat.repairs.repair import rewrite, wrap
+from mmfoundation.compat.repairs.repair import fingerprint, rewrite, within, wrap
 from mmfoundation.runner import Fp16OptimizerHook
 
 
@@ -255,3 +256,14 @@ importlib.metadata.version = None
 import {", ".join(names)}
 """
     subprocess.run([sys.executable, "-c", f"import torch\n{source}"], check=True)
+
+
+def test_a_change_within_a_function_spares_its_neighbours_and_a_forks_version_of_it():
+    known = "def double(x, times=2):\n    return x * times\n"
+    change = within("double", fingerprint(ast.parse(known).body[0]), rewrite("why", "$a * $b", "$b * $a"))
+    restyled = 'def double(x: int, times=2):\n    """Twice."""\n    return (x *\n  times)  # so\n'
+    after = repair(f"{restyled}other = 3 * 4\n", [change]).after.text
+    assert "times * x" in after
+    assert "3 * 4" in after
+    for old, new in ("=2", "=3"), ("x * times", "x * times + 0"), ("x * times", "x * x"), ("(x, ", "(y, x, "):
+        assert not repair(known.replace(old, new), [change]).counts

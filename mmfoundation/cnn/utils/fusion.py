@@ -9,7 +9,14 @@ from torch import Tensor, fx, nn
 from torch.func import functional_call
 from torch.nn.utils import fuse_conv_bn_weights
 
-__all__ = ["conv_norm_pairs", "folded_weights", "fuse_conv_bn", "is_plain_conv", "is_plain_norm", "run_folded"]
+__all__ = [
+    "conv_norm_pairs",
+    "folded_weights",
+    "fuse_conv_bn",
+    "is_plain_conv",
+    "is_plain_norm",
+    "run_folded",
+]
 
 # Layers are told by their forward, because a subclass with its own may do anything with the weights.
 _CONVOLUTIONS = {kind.forward for kind in (nn.Conv1d, nn.Conv2d, nn.Conv3d)}

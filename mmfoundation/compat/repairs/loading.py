@@ -7,6 +7,7 @@ from pathlib import Path
 from types import CodeType
 
 import _mmfoundation_startup as startup
+from mmfoundation import fast
 from mmfoundation.compat import repos
 from mmfoundation.compat.location import locate_mmcv
 from mmfoundation.compat.repairs.cache import cached
@@ -49,10 +50,11 @@ def _code(path: str, as_script: bool) -> CodeType | None:
         return None
 
     def repair() -> CodeType | None:
-        repaired = apply_repairs(text, repairs_for(file))
+        repaired = apply_repairs(text, repairs_for(file, with_shortcuts=fast.is_enabled()))
         return repaired.compile(path, as_script) if repaired.counts else None
 
-    return cached((path, as_script), [text, *(str(owner.release) for owner in owners)], repair)
+    key = path, as_script, fast.is_enabled()
+    return cached(key, [text, *(str(owner.release) for owner in owners)], repair)
 
 
 @cache

@@ -36,12 +36,14 @@ def is_toolbox_script(file: Path, text: str) -> bool:
     return _SCRIPTS in file.parts and not imported.isdisjoint({"mmcv", *repos.packages()})
 
 
-def repairs_for(file: Path) -> list[Repair]:
+def repairs_for(file: Path, with_shortcuts: bool = False) -> list[Repair]:
     """A repo's own repairs come first, since they were written against its source as it stands."""
     from mmfoundation.compat.repairs.general import GENERAL  # An import from the cache does without.
 
-    own = [entry.repair for owner in owners_of(file) for entry in owner.release.repairs_of(owner.path)]
-    return [*own, *GENERAL]
+    own = []
+    for release, path in owners_of(file):
+        own += release.repairs_of(path) + (release.shortcuts_of(path) if with_shortcuts else [])
+    return [*(entry.repair for entry in own), *GENERAL]
 
 
 @cache

@@ -1,6 +1,7 @@
-"""What a repair is, and the two kinds that can be declared without writing a search."""
+"""What a repair is, and the kinds that can be declared without writing a search."""
 
 import ast
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 
 from mmfoundation.compat.repairs.source import Edit, Source, imported
 
-__all__ = ["Repair", "rewrite", "wrap"]
+__all__ = ["Repair", "fingerprint", "rewrite", "within", "wrap"]
 
 _HOLE = "_hole_"
+_LITERALS = str, bytes, int, float
 _ATOMS = ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.Dict, ast.Constant
 
 
@@ -51,28 +53,62 @@ def rewrite(reason: str, old: str, new: str) -> Repair:
     return Repair(reason, lambda text: all(word in text for word in words), find, mended)
 
 
-def wrap(reason: str, definition: str, wrapper: Callable[[Any], Any]) -> Repair:
-    """Decorate the function, class or "Class.method" of that name. `wrapper` must be importable."""
-    *owners, name = definition.split(".")
-    path = f"{wrapper.__module__}.{wrapper.__name__}"
+def wrap(reason: str, definition: str, wrapper: Callable[[Any], Any] | str) -> Repair:
+    """Decorate the function, class or "Class.method" of that name.
+
+    `wrapper` must be importable. It may be given as "module:name", to be imported only where it is used.
+    """
+    target = wrapper if isinstance(wrapper, str) else f"{wrapper.__module__}:{wrapper.__name__}"
+    name = definition.rpartition(".")[2]
 
     def definitions(source: Source, wrapped: bool) -> Iterator[ast.stmt]:
-        tree = source.tree
-        nodes: list[ast.FunctionDef | ast.ClassDef] = [
-            *tree.nodes(ast.FunctionDef),
-            *tree.nodes(ast.ClassDef),
-        ]
-        for node in nodes:
-            outer = [each.name for each in tree.ancestors(node) if isinstance(each, ast.ClassDef)]
-            is_wrapped = path in map(tree.resolve, node.decorator_list)
-            if node.name == name and outer[::-1] == owners and is_wrapped == wrapped:
+        for node in _definitions(source, definition):
+            if (target.replace(":", ".") in map(source.tree.resolve, node.decorator_list)) == wrapped:
                 yield node
 
     def find(source: Source) -> Iterator[Edit]:
-        decorator = "@" + imported(f"{wrapper.__module__}:{wrapper.__name__}")
+        decorator = "@" + imported(target)
         return (source.line_before(node.lineno, decorator) for node in definitions(source, wrapped=False))
 
     return Repair(reason, lambda text: name in text, find, lambda source: len([*definitions(source, True)]))
+
+
+def within(definition: str, fingerprints: str, *repairs: Repair) -> Repair:
+    """Make all of `repairs` inside one function, and only if its `fingerprint` is among those given.
+
+    That is for changes that are right only together, or only for the code that they were written against.
+    """
+    name = definition.rpartition(".")[2]
+
+    def find(source: Source) -> Iterator[Edit]:
+        for node in _definitions(source, definition):
+            if fingerprint(node) in fingerprints.split():
+                edits = (edit for repair in repairs for edit in repair.find(source))
+                yield from (edit for edit in edits if source.is_within(edit, node))
+
+    return Repair(repairs[0].reason, lambda text: name in text, find)
+
+
+def fingerprint(function: Any) -> str:
+    """A digest of a function's parameters and body, the same in any Python, layout and docstring."""
+    parameters = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    body = function.body[ast.get_docstring(function) is not None :]
+    facts = [
+        (type(node).__name__, *(value for _, value in ast.iter_fields(node) if isinstance(value, _LITERALS)))
+        for part in (*function.args.defaults, *body)
+        for node in ast.walk(part)
+    ]
+    return hashlib.blake2b(ascii([parameters, facts]).encode(), digest_size=4).hexdigest()
+
+
+def _definitions(source: Source, definition: str) -> Iterator[ast.FunctionDef | ast.ClassDef]:
+    *owners, name = definition.split(".")
+    tree = source.tree
+    nodes: list[ast.FunctionDef | ast.ClassDef] = [*tree.nodes(ast.FunctionDef), *tree.nodes(ast.ClassDef)]
+    for node in nodes:
+        outer = [each.name for each in tree.ancestors(node) if isinstance(each, ast.ClassDef)]
+        if node.name == name and outer[::-1] == owners:
+            yield node
 
 
 def _matches(source: Source, code: str) -> Iterator[tuple[ast.AST, dict[str, ast.AST]]]:

@@ -71,6 +71,10 @@ class Source:
         call = self.tree.parents.get(node)
         return isinstance(call, ast.Call) and self.tree.resolve(call.func) == function.replace(":", ".")
 
+    def is_within(self, edit: Edit, statement: ast.stmt) -> bool:
+        lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+        return all(self._line_of(splice.start) in lines for splice in edit.splices)
+
     def line_before(self, line: int, text: str) -> Edit:
         """Add a line, indented like the one that has that number."""
         start = self._line_starts[line - 1]

@@ -16,7 +16,7 @@ class Own(NamedTuple):
 
     Attributes:
         files: Where it looks: a pattern for paths below the package, or for a script from `tools/` on.
-        repair: From `rewrite` or `wrap`.
+        repair: From `rewrite`, `wrap` or `within`.
         matches: At how many places it must at least match. `mmfoundation doctor` reports fewer.
         versions: The releases that have the fault, if not all those of the record.
     """
@@ -38,6 +38,7 @@ class Repo(NamedTuple):
         unneeded: Packages that it declares or imports but trains without. They are not installed for it.
         repairs: Its own.
         fragments: Patterns for the files below `configs/` that are no whole configs, besides `_base_`.
+        shortcuts: Changes that are made like repairs, but for speed, and only under `MMFOUNDATION_FAST=1`.
     """
 
     distribution: str | None
@@ -47,6 +48,7 @@ class Repo(NamedTuple):
     unneeded: tuple[str, ...] = ()
     repairs: tuple[Own, ...] = ()
     fragments: tuple[str, ...] = ()
+    shortcuts: tuple[Own, ...] = ()
 
     def covers(self, version: str) -> bool:
         return _is_among(version, self.versions)
@@ -77,6 +79,9 @@ class Release(NamedTuple):
 
     def repairs_of(self, path: str) -> list[Own]:
         return [own for own in self.repo.repairs if fnmatchcase(path, own.files) and self._has_fault(own)]
+
+    def shortcuts_of(self, path: str) -> list[Own]:
+        return [own for own in self.repo.shortcuts if fnmatchcase(path, own.files)]
 
     def _has_fault(self, own: Own) -> bool:
         return self.is_known and self.is_among(own.versions)

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 from mmfoundation.compat.repairs.repair import rewrite, wrap
+from mmfoundation.compat.repos import _mmdet_shortcuts
 from mmfoundation.compat.repos._devices import DEFAULT_DEVICE, cpu_processes
 from mmfoundation.compat.repos._record import Own, Repo
 from mmfoundation.compat.repos._reppoints import FLAGS_BESIDE_POINTS
@@ -174,13 +175,25 @@ _SECOND = (
     ),
 )
 
+_EVALUATOR = ("faster-coco-eval>=1.7",)  # For MMFOUNDATION_FAST=1.
+
 RECORDS = [
-    Repo("mmdet", "<3", 1, repairs=_FIRST, fragments=("common/*",)),
+    Repo(
+        "mmdet",
+        "<3",
+        1,
+        needs=_EVALUATOR,
+        repairs=_FIRST,
+        fragments=("common/*",),
+        shortcuts=_mmdet_shortcuts.FIRST,
+    ),
     Repo(
         "mmdet",
         ">=3.0.0a0,<4",
         2,
+        needs=_EVALUATOR,
         repairs=_SECOND,
         fragments=("*common/*", "*/override_category.py", "*_tta.py"),
+        shortcuts=_mmdet_shortcuts.SECOND,
     ),
 ]

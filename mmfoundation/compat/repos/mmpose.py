@@ -7,6 +7,7 @@ from typing import Any
 
 from mmfoundation.compat.repairs.repair import rewrite, wrap
 from mmfoundation.compat.repos._record import Own, Repo
+from mmfoundation.compat.repos._shortcuts import swap, wrapped
 
 __all__ = ["RECORDS", "catching_up", "ignoring_label_names", "in_float32"]
 
@@ -84,9 +85,41 @@ _SECOND = (
     ),
 )
 
+# OpenCV copies a mirrored view itself, but slowly.
+_WARP = swap(
+    "cv2.warpAffine($img, $matrix, $size, flags=$flags)",
+    "cv2.warpAffine(<pixels:dense>($img), $matrix, $size, flags=$flags)",
+)
+_FIRST_SHORTCUTS = (
+    Own("datasets/pipelines/top_down_transform.py", _WARP),
+    Own(
+        "datasets/pipelines/top_down_transform.py",
+        wrapped("TopDownGenerateTarget._msra_generate_target", "97556166", "heatmaps:drawn_at_once"),
+    ),
+    Own(
+        "datasets/pipelines/shared_transform.py",
+        swap(  # Normalising and collating are slow while the channels lie side by side.
+            "torch.from_numpy($img.astype('float32')).permute(2, 0, 1)",
+            "torch.from_numpy($img.transpose(2, 0, 1).astype('float32', order='C'))",
+        ),
+    ),
+    Own(
+        "core/evaluation/top_down_eval.py",
+        wrapped("keypoints_from_heatmaps", "82f977b9 e58b69f8", "heatmaps:read_at_once"),
+    ),
+)
+_SECOND_SHORTCUTS = (Own("datasets/transforms/topdown_transforms.py", _WARP),)
+
 RECORDS = [
     # Only its demos use a detector or a tracker.
-    Repo("mmpose", "<1", 1, unneeded=("mmdet", "mmtrack"), repairs=_FIRST),
+    Repo("mmpose", "<1", 1, unneeded=("mmdet", "mmtrack"), repairs=_FIRST, shortcuts=_FIRST_SHORTCUTS),
     # Later versions of albumentations ignore the arguments that RTMPose's configs give them.
-    Repo("mmpose", ">=1.0.0a0,<2", 2, needs=("albumentations==1.3.1",), repairs=_SECOND),
+    Repo(
+        "mmpose",
+        ">=1.0.0a0,<2",
+        2,
+        needs=("albumentations==1.3.1",),
+        repairs=_SECOND,
+        shortcuts=_SECOND_SHORTCUTS,
+    ),
 ]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,6 +21,8 @@ __all__ = [
     "repeat_pixel",
     "saturate",
     "survives_as",
+    "usual_channels",
+    "usual_fill",
 ]
 
 CV2_FILTERS = {
@@ -31,6 +34,29 @@ CV2_FILTERS = {
 }
 CV2_DTYPES = frozenset(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32, np.float64)))
 _PLAIN = frozenset((int, float))
+# By dtype, the shape of a pixel, and the strides within a row.
+_USUAL_CHANNELS = {(dtype, (), (dtype.itemsize,)): 1 for dtype in CV2_DTYPES} | {
+    (dtype, (3,), (3 * dtype.itemsize, dtype.itemsize)): 3 for dtype in CV2_DTYPES
+}
+
+
+def usual_channels(img: Any) -> int:
+    """1 or 3 for an image that can go straight to OpenCV, and 0 for anything else.
+
+    On a small image, the checks and casts for the other cases would take as long as the work.
+    """
+    is_filled = type(img) is np.ndarray and img.size
+    return _USUAL_CHANNELS.get((img.dtype, img.shape[2:], img.strides[1:]), 0) if is_filled else 0
+
+
+def usual_fill(value: Any, img: object) -> tuple[float, ...] | None:
+    """`border_fill` for such an image and for plain numbers. Otherwise None."""
+    if not (channels := usual_channels(img)):
+        return None
+    if type(value) in _PLAIN:
+        return (value,) * channels
+    is_usual = type(value) is tuple and len(value) == channels and _PLAIN.issuperset(map(type, value))
+    return value if is_usual else None
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -76,7 +76,7 @@ def adjust_hue(img: np.ndarray, hue_factor: float, backend: str | None = None) -
         hsv = np.array(_to_pillow(img).convert("HSV"))
         hsv[..., 0] += turn
         return _from_pillow(Image.frombytes("HSV", img.shape[1::-1], hsv.tobytes()))
-    hsv = imconvert(img.clip(0, 255).astype(np.uint8), "bgr", "hsv_full")
+    hsv = imconvert(img if img.dtype == np.uint8 else img.clip(0, 255).astype(np.uint8), "bgr", "hsv_full")
     hsv[..., 0] += turn
     return imconvert(hsv, "hsv", "bgr_full").astype(img.dtype, copy=False)
 

@@ -14,6 +14,7 @@ from mmfoundation.image._arrays import (
     check_image,
     dense,
     saturate,
+    usual_fill,
 )
 
 __all__ = ["imflip", "imflip_", "imrotate", "imshear", "imtranslate"]
@@ -121,15 +122,17 @@ def _warp(
     border_mode: str = "constant",
     size: Sequence[int] | None = None,
 ) -> np.ndarray:
-    check_image(img)
     check_choice("interpolation", interpolation, CV2_FILTERS)
     check_choice("border_mode", border_mode, _BORDERS)
+    modes = CV2_FILTERS[interpolation], _BORDERS[border_mode]
+    if usual := usual_fill(border_value, img):
+        return cv2.warpAffine(img, matrix, size or img.shape[1::-1], None, *modes, usual)
+    check_image(img)
     if not img.size:
         raise ValueError(f"cannot warp an empty image of shape {img.shape}")
     width, height = size or img.shape[1::-1]
     fill = border_fill("border_value", border_value, img)
     source = dense(img) if img.dtype in CV2_DTYPES else img.astype(np.float64)
-    modes = CV2_FILTERS[interpolation], _BORDERS[border_mode]
     if len(fill) <= 4:
         warped = cv2.warpAffine(source, matrix, (width, height), None, *modes, fill)
     else:

@@ -1,5 +1,7 @@
 """Conversions between colour spaces."""
 
+import functools
+
 import cv2
 import numpy as np
 
@@ -34,17 +36,28 @@ _RGB_OFFSET = np.array([-222.921, 135.576, -276.836])
 def imconvert(img: np.ndarray, src: str, dst: str) -> np.ndarray:
     """Convert between two of OpenCV's colour spaces, such as "bgr" and "lab"."""
     check_image(img)
-    code = getattr(cv2, f"COLOR_{src}2{dst}".upper(), None)
-    if code is None:
-        raise ValueError(f"OpenCV has no conversion from {src!r} to {dst!r}")
+    code = _conversion(src, dst)
     try:
         return cv2.cvtColor(dense(img), code)
     except cv2.error as error:
         raise ValueError(f"cannot convert {img.dtype} of shape {img.shape} from {src} to {dst}") from error
 
 
+@functools.cache
+def _conversion(src: str, dst: str) -> int:
+    code = getattr(cv2, f"COLOR_{src}2{dst}".upper(), None)
+    if code is None:
+        raise ValueError(f"OpenCV has no conversion from {src!r} to {dst!r}")
+    return code
+
+
 def bgr2rgb(img: np.ndarray) -> np.ndarray:
     """Return an (H, W, 3) copy of a BGR, BGRA or grey image, in RGB order."""
+    try:
+        if img.ndim == 3 and img.flags.c_contiguous:
+            return cv2.cvtColor(img, cv2.COLOR_BGR2RGB)
+    except (AttributeError, cv2.error):
+        pass  # The checks below take longer than converting a small image.
     check_image(img)
     if count_channels(img) not in (1, 3, 4):
         raise ValueError(f"img must have 1, 3 or 4 channels, got shape {img.shape}")

@@ -21,6 +21,8 @@ from mmfoundation.image._arrays import (
     dense,
     repeat_pixel,
     saturate,
+    usual_channels,
+    usual_fill,
 )
 from mmfoundation.utils import to_2tuple
 
@@ -63,6 +65,12 @@ def imresize(
         out: An array of the result's shape and dtype, to fill and return.
         backend: "cv2" (the default, whatever `use_backend` says) or "pillow", which takes only uint8.
     """
+    if out is None and backend in (None, "cv2") and usual_channels(img):
+        try:
+            resized = cv2.resize(img, size, None, 0, 0, CV2_FILTERS[interpolation])
+            return (resized, size[0] / img.shape[1], size[1] / img.shape[0]) if return_scale else resized
+        except (cv2.error, KeyError, TypeError):
+            pass  # The checks below name the cause.
     check_image(img)
     if not img.size:
         raise ValueError(f"cannot resize an empty image of shape {img.shape}")
@@ -214,6 +222,13 @@ def impad(
         pad_val: The "constant" fill: one number for all channels, or one for each; see `imrotate`.
         padding_mode: "constant", "edge", "reflect" or "symmetric", as in `numpy.pad`.
     """
+    if padding is None and padding_mode == "constant" and (fill := usual_fill(pad_val, img)):
+        try:
+            bottom, right = shape[0] - len(img), shape[1] - img.shape[1]  # type: ignore[index]
+            if bottom >= 0 and right >= 0:
+                return cv2.copyMakeBorder(img, 0, bottom, 0, right, cv2.BORDER_CONSTANT, None, fill)
+        except (IndexError, TypeError, cv2.error):
+            pass  # The checks below name the cause.
     check_image(img)
     check_choice("padding_mode", padding_mode, _CV2_BORDERS)
     if (shape is None) == (padding is None):
@@ -221,15 +236,17 @@ def impad(
     if shape is None:
         return _pad(img, _four_sides(padding), pad_val, padding_mode)
     try:
-        bottom, right = operator.index(shape[0]) - img.shape[0], operator.index(shape[1]) - img.shape[1]
+        bottom, right = operator.index(shape[0]) - len(img), operator.index(shape[1]) - img.shape[1]
     except (IndexError, TypeError):
         raise ValueError(f"shape must start with two integers (height, width), got {shape}") from None
     return _pad(img, (0, 0, max(right, 0), max(bottom, 0)), pad_val, padding_mode)
 
 
 def _pad(img: np.ndarray, sides: Sequence[int], pad_val: ArrayLike, padding_mode: str) -> np.ndarray:
-    height, width = img.shape[:2]
     left, top, right, bottom = sides
+    if usual := usual_fill(pad_val, img):
+        return cv2.copyMakeBorder(img, top, bottom, left, right, _CV2_BORDERS[padding_mode], None, usual)
+    height, width = img.shape[:2]
     padded_shape = (top + height + bottom, left + width + right, *img.shape[2:])
     fill = border_fill("pad_val", pad_val, img) if padding_mode == "constant" else [0]
 

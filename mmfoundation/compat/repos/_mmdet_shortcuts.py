@@ -48,8 +48,8 @@ _MIX_IN_8_BITS = (
 _COPY = swap("copy.deepcopy($sample)", "<pixels:copy_of_sample>($sample)")
 _EVALUATOR = swap("COCOeval($truth, $found, $kind)", "<coco:faster>(COCOeval)($truth, $found, $kind)")
 
-_OVERLAPS = wrapped("bbox_overlaps", "c80cfdce", "assigning:in_one_kernel")
-_MAX_IOU = wrapped("MaxIoUAssigner.assign_wrt_overlaps", "014283b4 91fbb776", "assigning:without_loops")
+_OVERLAPS = wrapped("bbox_overlaps", "assigning:in_one_kernel", "c80cfdce")
+_MAX_IOU = wrapped("MaxIoUAssigner.assign_wrt_overlaps", "assigning:without_loops", "014283b4 91fbb776")
 _MATCHING = within("SimOTAAssigner.dynamic_k_matching", "23a945a2", _COUNTS_READ_AT_ONCE)
 _MASK_TARGETS = within("BitmapMasks.crop_and_resize", "785ae242", *_ONE_MASK_AN_OBJECT)
 _MIXED_SAMPLES = within("MultiImageMixDataset.__getitem__", "8f26f8a6 f4b9c250", _COPY)
@@ -69,6 +69,7 @@ FIRST = (
     Own(_TRANSFORMS, within("MixUp._mixup_transform", "4fd742dd 5ce051eb 64f6cd5b", *_MIX_IN_8_BITS)),
     Own(_TRANSFORMS, within("YOLOXHSVRandomAug.__call__", "3fca4067", *_HSV_BY_TABLE)),
     Own("datasets/coco.py", _EVALUATOR),
+    Own("datasets/coco.py", wrapped("CocoDataset.evaluate", "coco:without_collecting")),
 )
 
 _ASSIGNERS, _TRANSFORMS = "models/task_modules/assigners", "datasets/transforms/transforms.py"
@@ -96,4 +97,7 @@ SECOND = (
     Own(_TRANSFORMS, within("CachedMixUp.transform", "366655fb 438a132f", _COPY, *_MIX_IN_8_BITS)),
     Own(_TRANSFORMS, within("YOLOXHSVRandomAug.transform", "1322d952", *_HSV_BY_TABLE)),
     Own("evaluation/metrics/coco_metric.py", _EVALUATOR),
+    Own(
+        "evaluation/metrics/coco_metric.py", wrapped("CocoMetric.compute_metrics", "coco:without_collecting")
+    ),
 )

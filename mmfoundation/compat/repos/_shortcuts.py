@@ -15,6 +15,7 @@ def swap(old: str, new: str) -> Repair:
     return rewrite(_REASON, old, re.sub(r"<(\w+:\w+)>", rf"{{{{{_HOME}.\1}}}}", new))
 
 
-def wrapped(definition: str, fingerprints: str, shortcut: str) -> Repair:
-    """Decorate a function with the shortcut "module:name", if it has one of the fingerprints."""
-    return within(definition, fingerprints, wrap(_REASON, definition, f"{_HOME}.{shortcut}"))
+def wrapped(definition: str, shortcut: str, fingerprints: str = "") -> Repair:
+    """Decorate a function with the shortcut "module:name". With fingerprints, only if it has one of them."""
+    decorated = wrap(_REASON, definition, f"{_HOME}.{shortcut}")
+    return within(definition, fingerprints, decorated) if fingerprints else decorated

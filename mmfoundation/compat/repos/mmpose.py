@@ -94,7 +94,7 @@ _FIRST_SHORTCUTS = (
     Own("datasets/pipelines/top_down_transform.py", _WARP),
     Own(
         "datasets/pipelines/top_down_transform.py",
-        wrapped("TopDownGenerateTarget._msra_generate_target", "97556166", "heatmaps:drawn_at_once"),
+        wrapped("TopDownGenerateTarget._msra_generate_target", "heatmaps:drawn_at_once", "97556166"),
     ),
     Own(
         "datasets/pipelines/shared_transform.py",
@@ -105,7 +105,7 @@ _FIRST_SHORTCUTS = (
     ),
     Own(
         "core/evaluation/top_down_eval.py",
-        wrapped("keypoints_from_heatmaps", "82f977b9 e58b69f8", "heatmaps:read_at_once"),
+        wrapped("keypoints_from_heatmaps", "heatmaps:read_at_once", "82f977b9 e58b69f8"),
     ),
 )
 _SECOND_SHORTCUTS = (Own("datasets/transforms/topdown_transforms.py", _WARP),)

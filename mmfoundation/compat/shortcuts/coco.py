@@ -1,12 +1,15 @@
 """COCO's evaluation of boxes and masks, by faster-coco-eval where that is installed."""
 
+import contextlib
 import copy
+import gc
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any
 
 from pycocotools.cocoeval import COCOeval
 
-__all__ = ["faster"]
+__all__ = ["faster", "without_collecting"]
 
 _SETTINGS = "imgIds", "catIds", "iouThrs", "recThrs", "maxDets", "areaRng", "areaRngLbl", "useCats"
 _BY_IMAGE = "evalImgs", "ious"
@@ -15,6 +18,22 @@ _BY_IMAGE = "evalImgs", "ious"
 def faster(evaluator: type) -> type:
     """The class to use in place of `evaluator`. A fork's own stays."""
     return _Evaluator if evaluator is COCOeval and find_spec("faster_coco_eval") else evaluator
+
+
+def without_collecting(evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Scoring makes millions of small dicts, which the cycle collector would search again and again."""
+    return _collector_paused()(evaluate)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 class _Evaluator(COCOeval):

@@ -97,16 +97,29 @@ def _resize_with_cv2(img: np.ndarray, size: tuple[int, int], interpolation: str)
     check_choice("interpolation", interpolation, CV2_FILTERS)
     if count_channels(img) > (4 if interpolation == "area" else 128):  # OpenCV's limits
         return np.dstack([_resize_with_cv2(half, size, interpolation) for half in np.array_split(img, 2, 2)])
+    if interpolation == "nearest" and img.ndim == 2 and img.dtype == np.uint8 and _is_large_by_columns(img):
+        # As pycocotools decodes masks. Copying whole columns and then whole rows beats picking each pixel.
+        rows, columns = _nearest_indices(img, size)
+        return cv2.transpose(img.T.take(columns, axis=0)).take(rows, axis=0)
     if img.dtype in CV2_DTYPES:
         return cv2.resize(dense(img), size, interpolation=CV2_FILTERS[interpolation])
     if interpolation != "nearest":
         return saturate(_resize_with_cv2(img.astype(np.float64), size, interpolation), img.dtype)
     # Resize the indices rather than the values, so that labels of any type come through exactly.
-    rows, columns = (
+    rows, columns = _nearest_indices(img, size)
+    return img.take(rows, axis=0).take(columns, axis=1)
+
+
+def _is_large_by_columns(img: np.ndarray) -> bool:
+    return img.flags.f_contiguous and img.size >= 1 << 15
+
+
+def _nearest_indices(img: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
+    """The rows and the columns that OpenCV picks."""
+    return [
         _resize_with_cv2(np.arange(old, dtype=np.float64)[None], (new, 1), "nearest")[0].astype(np.intp)
         for old, new in zip(img.shape[:2], size[::-1], strict=True)
-    )
-    return img.take(rows, axis=0).take(columns, axis=1)
+    ]
 
 
 def _resize_with_pillow(img: np.ndarray, size: tuple[int, int], interpolation: str) -> np.ndarray:

@@ -66,6 +66,7 @@ def mask_targets():
         from mmdet.structures.mask import BitmapMasks
 
     masks = BitmapMasks(np.random.randint(2, size=(4, 100, 120), dtype=np.uint8), 100, 120)
+    yield [masks.flip(direction).masks for direction in ("horizontal", "vertical", "diagonal")]
     for count, binarize in (0, True), (2, True), (9, False):
         owners = np.random.randint(4, size=count)
         yield masks.crop_and_resize(boxes(count).numpy(), (7, 7), owners, binarize=binarize).masks

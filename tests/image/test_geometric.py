@@ -151,3 +151,11 @@ def test_a_mirrored_view_counts_as_its_copy(img, view):
     for mode in "constant", "edge", "reflect", "symmetric":
         expected = np.pad(img[view], [(2, 40), (1, 3), (0, 0)][: img.ndim], mode)
         assert_array_equal(impad(img[view], padding=(1, 2, 3, 40), padding_mode=mode), expected, strict=True)
+
+
+@pytest.mark.parametrize("size", [(333, 401), (97, 50), (1, 1)])
+def test_a_mask_stored_by_columns_gets_opencvs_pixels(size):
+    mask = np.random.randint(256, size=(190, 211), dtype=np.uint8)
+    resized = imresize(np.asfortranarray(mask), size, interpolation="nearest")
+    assert_array_equal(resized, cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), strict=True)
+    assert resized.flags.c_contiguous

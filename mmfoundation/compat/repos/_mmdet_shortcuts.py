@@ -42,17 +42,30 @@ _MIX_IN_8_BITS = (
         "padded_img = np.ones($shape) * $fill",
         "padded_img = np.full($shape, np.float64($fill).astype(np.uint8))",
     ),
+    swap("out_img[:, ::-1, :]", "<pixels:dense>(out_img.astype(np.uint8)[:, ::-1, :])"),
     swap("ori_img = ori_img.astype(np.float32)", "pass"),
     swap("mixup_img = $mean", "mixup_img = <pixels:mean_of_two>(ori_img, padded_cropped_img)"),
 )
 _COPY = swap("copy.deepcopy($sample)", "<pixels:copy_of_sample>($sample)")
+_FEWER_COPIES = (
+    swap("copy.deepcopy(self.dataset[$index])", "<pixels:copy_of_sample>(self.dataset[$index])"),
+    # This copy is for trying again. A transform gives up on the boxes, before it paints on the image.
+    swap("copy.deepcopy(results)", "<pixels:copy_of_sample>(results, share_images=True)"),
+)
+_ONLY_BOXES_COPIED = swap(
+    "results_patch = copy.deepcopy($sample)",
+    "results_patch = {**$sample, 'gt_bboxes': copy.deepcopy($sample['gt_bboxes'])}",
+)
+_MIRRORED_MASKS = swap(
+    "mmcv.imflip(mask, direction=$direction)", "<pixels:dense>(mmcv.imflip(mask, direction=$direction))"
+)
 _EVALUATOR = swap("COCOeval($truth, $found, $kind)", "<coco:faster>(COCOeval)($truth, $found, $kind)")
 
 _OVERLAPS = wrapped("bbox_overlaps", "assigning:in_one_kernel", "c80cfdce")
 _MAX_IOU = wrapped("MaxIoUAssigner.assign_wrt_overlaps", "assigning:without_loops", "014283b4 91fbb776")
 _MATCHING = within("SimOTAAssigner.dynamic_k_matching", "23a945a2", _COUNTS_READ_AT_ONCE)
 _MASK_TARGETS = within("BitmapMasks.crop_and_resize", "785ae242", *_ONE_MASK_AN_OBJECT)
-_MIXED_SAMPLES = within("MultiImageMixDataset.__getitem__", "8f26f8a6 f4b9c250", _COPY)
+_MIXED_SAMPLES = within("MultiImageMixDataset.__getitem__", "8f26f8a6 f4b9c250", *_FEWER_COPIES)
 
 _ASSIGNERS, _TRANSFORMS = "core/bbox/assigners", "datasets/pipelines/transforms.py"
 FIRST = (
@@ -64,8 +77,9 @@ FIRST = (
         within("SimOTAAssigner._assign", "b64a3917 7d2b054a", *_NO_LABELS_FOR_EACH_PAIR, _CLASS_COST),
     ),
     Own("core/mask/structures.py", _MASK_TARGETS),
+    Own("core/mask/structures.py", _MIRRORED_MASKS),
     Own("datasets/dataset_wrappers.py", _MIXED_SAMPLES),
-    Own(_TRANSFORMS, within("Mosaic._mosaic_transform", "fceb44a1", _COPY)),
+    Own(_TRANSFORMS, within("Mosaic._mosaic_transform", "fceb44a1", _ONLY_BOXES_COPIED)),
     Own(_TRANSFORMS, within("MixUp._mixup_transform", "4fd742dd 5ce051eb 64f6cd5b", *_MIX_IN_8_BITS)),
     Own(_TRANSFORMS, within("YOLOXHSVRandomAug.__call__", "3fca4067", *_HSV_BY_TABLE)),
     Own("datasets/coco.py", _EVALUATOR),
@@ -90,8 +104,9 @@ SECOND = (
         within("DynamicSoftLabelAssigner.assign", "98bb2d08", *_NO_LABELS_FOR_EACH_PAIR, *_SOFT_CLASS_COST),
     ),
     Own("structures/mask/structures.py", _MASK_TARGETS),
+    Own("structures/mask/structures.py", _MIRRORED_MASKS),
     Own("datasets/dataset_wrappers.py", _MIXED_SAMPLES),
-    Own(_TRANSFORMS, within("Mosaic.transform", "098e3c7d", _COPY)),
+    Own(_TRANSFORMS, within("Mosaic.transform", "098e3c7d", _ONLY_BOXES_COPIED)),
     Own(_TRANSFORMS, within("MixUp.transform", "44c1a03c fcdfae71", *_MIX_IN_8_BITS)),
     Own(_TRANSFORMS, within("CachedMosaic.transform", "78ba714f", _COPY)),
     Own(_TRANSFORMS, within("CachedMixUp.transform", "366655fb 438a132f", _COPY, *_MIX_IN_8_BITS)),

@@ -11,14 +11,16 @@ from mmfoundation.image._arrays import dense
 __all__ = ["copy_of_sample", "dense", "hsv_levels", "hsv_with_levels", "mean_of_two"]
 
 
-def copy_of_sample(sample: Any) -> Any:
+def copy_of_sample(sample: Any, share_images: bool = False) -> Any:
     """A deep copy that shares the raw annotation's polygons, thousands of floats that nothing changes."""
     if not isinstance(sample, dict):
         return copy.deepcopy(sample)
     parts = [part for part in (sample, *sample.get("mix_results", ())) if isinstance(part, dict)]
     raw = [each for part in parts for each in (part.get("ann_info"), *part.get("instances", ()))]
     polygons = [each.get(key) for each in raw if isinstance(each, dict) for key in ("mask", "masks")]
-    return copy.deepcopy(sample, {id(each): each for each in polygons if isinstance(each, list)})
+    shared = [each for each in polygons if isinstance(each, list)]
+    shared += [part.get("img") for part in parts if share_images]
+    return copy.deepcopy(sample, {id(each): each for each in shared})
 
 
 def hsv_levels(img: np.ndarray) -> np.ndarray:

@@ -3,13 +3,15 @@
     .venv/bin/python tools/model_speed.py [JOB...] [--chart FILE]
 
 Each side is a process of its own on the same torch. They take turns, their results must agree, and the
-shortest time counts. It fails if the switch misses a bar. tools/real_mmcv.sh says what it needs.
+shortest time counts. It fails if the switch misses a bar. Real mmcv is installed with micromamba; without
+that, the switch is timed beside mmfoundation alone.
 """
 
 import argparse
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -103,6 +105,7 @@ def _draw(results: dict[str, dict[str, Answer]], title: str, file: Path) -> None
         bars = axes.barh(rows + shift, np.subtract(ratios, 1), 0.4, left=1, color=colour, label=side)
         axes.bar_label(bars, [f"{ratio:.2f}x" for ratio in ratios], padding=3, fontsize="small")
     axes.set(xscale="log", xticks=[1, 1.5, 2, 3, 5, 8], yticks=rows, yticklabels=list(results))
+    axes.set_xlim(0.8, 1.25 * max(_speed_up(answers, FAST) for answers in results.values()))
     axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_title(title, fontsize="medium")
@@ -136,7 +139,7 @@ def main() -> int:
     if not names or options.repeats < 1:
         parser.error(f"it takes one round or more, of any of these jobs: {', '.join(JOBS)}")
     installed = None
-    if options.device == "cpu" and not options.without_mmcv:
+    if options.device == "cpu" and not options.without_mmcv and shutil.which("micromamba"):
         installed = Path(subprocess.check_output([ROOT / "tools/real_mmcv.sh"], text=True).strip())
 
     peer = MMCV if installed else OURS

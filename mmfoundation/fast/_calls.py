@@ -16,6 +16,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.modules import module as torch_module
 
 from mmfoundation.cnn.utils.fusion import conv_norm_pairs, is_plain_norm
+from mmfoundation.fast import _silu
 from mmfoundation.fast._convolution import convolve, folding_pays, suits
 from mmfoundation.fast._layouts import takes_any_layout
 from mmfoundation.fast._relayout import keep_gradients_contiguous, restore_layouts
@@ -57,6 +58,8 @@ def _call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             return caller.folded.pop(module)
         if suits(module, args[0]):
             return _convolve(module, args[0], caller)
+        if _silu.suits(module, args[0]):
+            return _silu.run(module, args[0])
 
     call = _Call(module, is_as_written and takes_any_layout(module), may_fold=has_one_input)
     if caller.is_in_region and not call.is_in_region:  # It has hooks, or was added after the verdict.

@@ -1,4 +1,4 @@
-"""3 x 3 convolution with a quarter of the multiplications. `csrc/ops/winograd` has the method."""
+"""3 x 3 convolution with a quarter of the multiplications. `csrc/ops/fast/winograd.h` has the method."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from mmfoundation.ops._native import OWN
 
 __all__ = ["convolve", "pays"]
 
-_CHANNEL_STEP = 32
+_CHANNEL_STEP, _FEWEST_CHANNELS = 8, 32
 _TILE = 4
 _FEWEST_TILES = 24  # Below that, transforming the filters costs more than is saved.
 
@@ -26,6 +26,7 @@ def pays(conv: Any, x: Tensor, weight: Tensor) -> bool:
         and conv.stride == conv.padding == conv.dilation == (1, 1)
         and channels == x.size(1)
         and channels % _CHANNEL_STEP == filters % _CHANNEL_STEP == 0
+        and min(channels, filters) >= _FEWEST_CHANNELS
         and count * tiles >= _FEWEST_TILES
         and height * width >= tiles * _TILE**2 / 2  # The tiles do not lie mostly outside.
         and OWN.for_device("cpu") is not None
@@ -37,11 +38,15 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _Winograd.apply(x, weight, bias)
 
 
+def _kernels(weight: Tensor) -> Any:
+    widest: Any = OWN.for_device("cpu")
+    return widest.for_width(math.gcd(*weight.shape[:2]))
+
+
 def _run(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    kernels: Any = OWN.for_device("cpu")
     shape = len(x), len(weight), *x.shape[2:]
     output = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
-    kernels.winograd(x, weight, None if bias is None else bias.contiguous(), output)
+    _kernels(weight).winograd(x, weight, None if bias is None else bias.contiguous(), output)
     return output
 
 
@@ -65,6 +70,5 @@ class _Winograd(torch.autograd.Function):
 def _weight_gradient(x: Tensor, weight: Tensor, grad: Tensor) -> Tensor:
     if torch.is_grad_enabled():  # A second derivative will be taken.
         return gradients.conv2d_weight(x, weight.shape, grad, padding=1)
-    kernels: Any = OWN.for_device("cpu")
-    kernels.winograd_weight_gradient(x, grad, result := torch.empty_like(weight))
+    _kernels(weight).winograd_weight_gradient(x, grad, result := torch.empty_like(weight))
     return result

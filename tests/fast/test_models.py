@@ -140,6 +140,7 @@ def test_a_plain_model_takes_every_speed_up(switch, monkeypatch):
     assert layouts == [1, 1]
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_which_code_is_given_channels_last():
     assert all(map(takes_any_layout, [Two(), Recomputing(), ResNet(18), ResNet(50, with_cp=True)]))
     unfit = Viewing(), ViewingInAHelper(), Dropping(), Stashing(), nn.Sequential(Two(), nn.Dropout())

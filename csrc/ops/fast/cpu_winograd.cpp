@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "transforms.h"
+#include "winograd.h"
 
 namespace mmf {
 namespace {
@@ -19,7 +19,7 @@ constexpr int kLanes = simd::kLanes<float>;
 constexpr int kRows = kLanes == 16 ? 8 : 6, kVectors = 2, kPanel = kVectors * kLanes;
 constexpr int64_t kBlock = 48;  // Tiles. A multiple of kRows.
 
-// A matrix for each point. They start as zeros, since products read whole groups of rows.
+// A matrix for each point. Products read whole groups of rows, so the spare ones need clearing.
 class Points {
  public:
   Points(int64_t rows, int64_t columns)
@@ -115,7 +115,9 @@ MMF_INLINE void multiply(const float* left, int64_t row_step, int64_t depth_step
 class Panels {
  public:
   Panels(int64_t rows, int64_t filters)
-      : rows_(ceil_div(rows, kRows) * kRows), points_(filters / kPanel * rows_, kPanel) {}
+      : rows_(ceil_div(rows, kRows) * kRows), points_(ceil_div(filters, kPanel) * rows_, kPanel) {
+    if (filters % kPanel) clear();  // Products also read the rest of the last panel.
+  }
 
   void clear() const { points_.clear(); }
   float* at(int point, int64_t row, int64_t filter) const { return points_.at(point, below(row, filter)); }
@@ -149,7 +151,8 @@ void transform_filters(const Maps<const float>& weight, const Panels& filters) {
 }
 
 void require_fitting(const TensorView& maps) {
-  require(maps.stride[1] == 1 && maps.size[1] % 32 == 0, "winograd needs a multiple of 32 adjacent channels");
+  require(maps.stride[1] == 1 && maps.size[1] % kLanes == 0,
+          "winograd needs whole vectors of adjacent channels");
 }
 
 }  // namespace
@@ -186,7 +189,7 @@ void winograd(Context&, const In& input, const In& weight, const In& bias, const
           }
         }
         for (int64_t t = 0; t < size; ++t) {
-          for (int64_t k = panel; k < panel + kPanel; k += kLanes) {
+          for (int64_t k = panel; k < lesser(panel + kPanel, count); k += kLanes) {
             const Vector shift = simd::load(shifts + k);
             transform<kToTile>(sums.reader(t, k - panel), [&](int y, int x, Vector value) {
               simd::store(tiles[t][y][x] + k, value + shift);

@@ -1,10 +1,10 @@
-"""The two CPU kernels under `mmfoundation.fast`, beside torch's convolution in float64."""
+"""The CPU kernels under `mmfoundation.fast`, beside torch in float64."""
 
 import pytest
 import torch
 from torch.nn import functional as F
 
-from mmfoundation.fast import _relayout, _winograd
+from mmfoundation.fast import _relayout, _silu, _winograd
 from mmfoundation.ops._native import OWN
 
 pytestmark = pytest.mark.parametrize("backend", ["cpu", "baseline"], indirect=True)
@@ -34,7 +34,10 @@ def assert_close(got, wanted):
         torch.testing.assert_close(one, other, rtol=0, atol=3e-5 * other.abs().max().item())
 
 
-@pytest.mark.parametrize("shape", [(1, 32, 32, 1, 1), (2, 32, 64, 7, 10), (3, 64, 32, 23, 26)])
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 32, 32, 1, 1), (2, 32, 64, 7, 10), (3, 64, 32, 23, 26), (2, 24, 40, 9, 9), (1, 48, 16, 30, 33)],
+)
 def test_values_and_gradients(backend, shape):
     args = arguments(*shape)
     assert_close(with_gradients(_winograd.convolve, args), with_gradients(exact, args))
@@ -76,3 +79,16 @@ def test_changing_the_layout(backend, shape):
     assert torch.equal(there, x)
     assert torch.equal(back, x)
     assert torch.equal(torch.autograd.grad(back, x, slopes)[0], slopes)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_silu(backend, in_place):
+    x = torch.randn(2, 3, 77, 79).mul(8).contiguous(memory_format=torch.channels_last)
+    x[0, 0, 0, :7] = torch.tensor([0, 1e-30, -200, 200, torch.inf, -torch.inf, torch.nan])
+    wanted, layer = F.silu(x.double()).float(), torch.nn.SiLU(in_place)
+    assert _silu.suits(layer, x)
+    assert not _silu.suits(layer, x[..., 1:])
+    assert not _silu.suits(layer, x.clone().requires_grad_())
+    got = _silu.run(layer, x)
+    torch.testing.assert_close(got, wanted, rtol=1e-6, atol=1e-36, equal_nan=True, check_stride=True)
+    assert (got is x) == in_place

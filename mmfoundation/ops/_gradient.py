@@ -87,8 +87,10 @@ class Gradient:
                 grads: Sequence[Any] = [next(listed) if need else None for need in needed]
             else:
                 grads = op._run_backward(grad, needed, byproducts, args)
-            for i, each in zip(op.gradient_positions, grads, strict=True):
-                input_grads[i] = each
+            if len(grads) != len(needed):
+                raise ValueError(f"{op.name} must give {len(needed)} gradients, but gave {len(grads)}")
+            for n, i in enumerate(op.gradient_positions):
+                input_grads[i] = grads[n]
         return tuple(input_grads)
 
     def _operator_backward(self, ctx: Any, *output_grads: Tensor) -> tuple[Any, ...]:

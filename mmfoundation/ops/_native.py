@@ -65,7 +65,8 @@ def _direct_call(namespace: str, kernel: str) -> Callable[..., Any]:
     """A kernel, without the layers of Python and of autograd that torch would put around it."""
     operator = getattr(getattr(torch.ops, namespace), kernel).default
     library(namespace).impl(kernel, torch.library.fallthrough_kernel, "Autograd")
-    return operator.op
+    # The public call would also search each argument for a `__torch_function__`.
+    return functools.partial(torch._C._dispatch_call_boxed, operator._handle)
 
 
 class Libraries:

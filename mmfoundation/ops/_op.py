@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import _is_any_autocast_enabled
 from torch.autograd import forward_ad
 from torch.overrides import handle_torch_function
 
@@ -141,7 +142,7 @@ class Op:
             return self.operator(*args)
         # Nothing is looking, and the dispatcher's Python layers would cost more than a small kernel does.
         if self._gradient:
-            if torch.is_grad_enabled():
+            if is_grad_enabled():
                 for i in self._tensor_positions:
                     if getattr(args[i], "requires_grad", False):
                         return self._gradient.apply(*args)
@@ -193,7 +194,7 @@ class Op:
     ) -> Sequence[Tensor | None]:
         device_type = _device_type(grad if isinstance(grad, Tensor) else grad[0])
         kernels = self._kernels(device_type)
-        needs_graph = torch.is_grad_enabled()  # In a backward pass, that is so only under create_graph.
+        needs_graph = is_grad_enabled()  # In a backward pass, that is so only under create_graph.
         if type(kernels) is not Kernels:
             supplied = kernels and not needs_graph and kernels.backward
             return _guarded(device_type, supplied or self._reference_backward, (grad, needed, *args))
@@ -248,8 +249,9 @@ def _device_type(tensor: Tensor) -> str:
 
 def _guarded(device_type: str, function: Any, args: Sequence[Any]) -> Any:
     """Call it without autocast. A lack of memory raises torch's own error, which training loops catch."""
+    is_surely_off = device_type in ("cpu", "cuda") and not _is_any_autocast_enabled()  # Quicker to ask.
     try:
-        if not _autocasts(device_type):
+        if is_surely_off or not _autocasts(device_type):
             return function(*args)
         with torch.autocast(device_type, enabled=False):
             return function(*args)

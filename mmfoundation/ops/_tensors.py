@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import SymInt, Tensor, channels_last, contiguous_format, empty_like, float32
 
 from mmfoundation.ops._operator import is_watched
 
@@ -73,7 +73,7 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 def check_range(name: str, value: float, low: float, high: float) -> None:
     """Raise unless low <= value <= high, which NaN never is."""
     # Comparing a symbolic size would have torch.export refuse every `Dim` that does not state these limits.
-    if type(value) is not torch.SymInt and not low <= value <= high:
+    if type(value) is not SymInt and not low <= value <= high:
         raise ValueError(f"{name} must be between {low} and {high}, but got {value}")
 
 
@@ -108,19 +108,21 @@ def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 def widened_like(tensor: Tensor, like: Tensor) -> Tensor:
     """Contiguous, and in the accumulation dtype of `like`, as kernels take coordinates and weights."""
-    if tensor.dtype is like.dtype is torch.float32:  # The usual case, kept short.
+    if tensor.dtype is like.dtype is float32:  # The usual case, kept short.
         return tensor.contiguous()
     return tensor.to(accumulation_dtype(like)).contiguous()
 
 
 def gradient_format(tensor: Tensor) -> torch.memory_format:
-    channels_last = tensor.ndim == 4 and tensor.stride()[1] == 1 and tensor.shape[1] > 1
-    return torch.channels_last if channels_last else torch.contiguous_format
+    has_adjacent_channels = tensor.ndim == 4 and tensor.stride()[1] == 1 and tensor.shape[1] > 1
+    return channels_last if has_adjacent_channels else contiguous_format
 
 
 def empty_gradient(tensor: Tensor) -> Tensor:
     """A dense, uninitialised tensor like this one: channels-last if it is, and else contiguous."""
-    return torch.empty_like(tensor, memory_format=gradient_format(tensor))
+    if tensor.stride() == (0, 0, 0, 0):  # From `shape_only`. Naming the format would double the cost.
+        return empty_like(tensor)
+    return empty_like(tensor, memory_format=gradient_format(tensor))
 
 
 def shape_only(maps: Tensor) -> Tensor:

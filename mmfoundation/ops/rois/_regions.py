@@ -47,6 +47,10 @@ class RegionAlign(RegionPooling):
 
     kernel: ClassVar[str]
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._backward_kernel = f"{self.kernel}_backward"
+
     def kernel_settings(self, settings: tuple[Any, ...]) -> tuple[Any, ...]:
         """What the kernels take between the RoIs and the tensor that they fill."""
         return settings
@@ -73,7 +77,7 @@ class RegionAlign(RegionPooling):
         *others: Any,
     ) -> tuple[Tensor]:
         grad_input, settings = empty_gradient(input), self.kernel_settings(others[2:])
-        scatter = getattr(kernels, f"{self.kernel}_backward")
+        scatter = getattr(kernels, self._backward_kernel)
         scatter(grad.contiguous(), input, widened_like(rois, input), *settings, grad_input)
         return (grad_input,)
 
@@ -83,12 +87,10 @@ def check_maps(input: Tensor) -> None:
     _check_sides("the height and width of input", height, width)
 
 
-def _check_sides(name: str, *sides: int) -> None:
-    for side in sides:
-        if (
-            type(side) is not torch.SymInt and not 1 <= side <= LONGEST_SIDE
-        ):  # As `check_range`, without a call.
-            raise ValueError(f"{name} must be between 1 and {LONGEST_SIDE}, but got {side}")
+def _check_sides(name: str, height: int, width: int) -> None:
+    if not (type(height) is type(width) is int and 0 < height <= LONGEST_SIDE and 0 < width <= LONGEST_SIDE):
+        check_range(name, height, 1, LONGEST_SIDE)
+        check_range(name, width, 1, LONGEST_SIDE)
 
 
 def check_pixel_count(input: Tensor) -> None:

@@ -1,17 +1,14 @@
-// A tile holds a block of channels, so every factor and filter is the same loop over whole vectors.
+// A tile holds a block of channels, so every factor, filter and layout is the same loop over whole vectors.
+// Where it suits, cpu_doubling.h is faster.
 #include <mmf/channel_block.h>
 #include <mmf/threads.h>
 
 #include <algorithm>
 
-#include "math.h"
+#include "cpu_doubling.h"
 
 namespace mmf {
 namespace {
-
-constexpr Point kLargestTile{128, 32};
-constexpr int64_t kBudget = 8 << 10;  // Pixels: half a megabyte, to stay in the L2 cache.
-constexpr int64_t kGrain = 1 << 11;   // Pixels that are worth a thread.
 
 // The part of a tile that lies in the maps, for the block of planes that starts at (n, channel).
 template <class T>
@@ -30,13 +27,15 @@ struct Place {
 };
 
 template <class T, class P>
-void read_tile(const Place<const T>& place, const P* bias, P* tile) {
+void read_tile(const Place<const T>& place, const Acc<T>* biases, P* tile) {
+  P bias{};
+  if (biases) memcpy(&bias, biases, sizeof bias);
   for (int row = 0; row < place.size.y; ++row, tile += place.size.x) {
     const int begin = place.has(row) ? place.begin() : 0, end = place.has(row) ? place.end() : 0;
     std::fill(tile, tile + begin, P{});
     std::fill(tile + end, tile + place.size.x, P{});
     if (begin < end) pack(place.strip(row), tile + begin);
-    for (int x = begin; bias && x < end; ++x) tile[x].add(1, *bias);
+    for (int x = begin; biases && x < end; ++x) tile[x].add(1, bias);
   }
 }
 
@@ -83,22 +82,28 @@ class TilePass {
 
 // A thread's buffers. The last pass leaves one run at a time in `rows_`, from where it goes to the output.
 template <class A>
-class Worker {
+class BlockWorker {
  public:
   using P = Pixel<A>;
+  static constexpr int kChannels = P::kChannels;
+  static constexpr Point kLargestTile{128, 32};
+  static constexpr int64_t kBudget = 8 << 10;  // Pixels: half a megabyte, to stay in the L2 cache.
+  static constexpr int64_t kGrain = 1 << 11;   // Pixels that are worth a thread.
 
-  Worker(const Chain<A>& chain, const Tiling& tiling)
+  BlockWorker(const Chain<A>& chain, const Tiling& tiling)
       : chain_(chain),
         tiling_(tiling),
         buffers_(tiling.pixels()),
         rows_(kRun * tiling.sizes[chain.count].x) {}
 
   template <class T>
-  void run(const Maps<const T>& input, const P* bias, const Place<T>& output) {
+  void run(const Maps<const T>& input, const Maps<T>& maps, int64_t n, int64_t channel, Point corner,
+           const A* bias) {
+    const Place<T> output{maps, n, channel, corner, tiling_.sizes[chain_.count]};
     Point origins[kMaxPasses + 1];
-    chain_.trace_back(output.origin, origins);
+    chain_.trace_back(corner, origins);
     P *source = buffers_.data(), *target = source + tiling_.room[0];
-    read_tile(Place<const T>{input, output.n, output.channel, origins[0], tiling_.sizes[0]}, bias, source);
+    read_tile(Place<const T>{input, n, channel, origins[0], tiling_.sizes[0]}, bias, source);
     for (int i = 0; i < chain_.count; ++i, std::swap(source, target)) {
       const Pass<A>& pass = chain_.passes[i];
       const Point size = tiling_.sizes[i + 1];
@@ -129,9 +134,8 @@ bool has_even_planes(const Maps<T>& maps) {
   return maps.batch_stride == maps.channels * maps.channel_stride;
 }
 
-template <class T>
+template <class Worker, class T>
 void run_tiles(const Chain<Acc<T>>& chain, const In& input, const Out& output) {
-  using P = Pixel<Acc<T>>;
   Maps<const T> source = input.maps<T>();
   Maps<T> target = output.maps<T>();
   if (has_even_planes(source) && has_even_planes(target)) {  // Then a block can span images, and be full.
@@ -139,21 +143,27 @@ void run_tiles(const Chain<Acc<T>>& chain, const In& input, const Out& output) {
     source.batch = target.batch = 1;
   }
   prefer_huge_pages(target.data, output.numel * sizeof(T));
-  const Tiling tiling(chain, output, kLargestTile, kBudget);
+  const Tiling tiling(chain, output, Worker::kLargestTile, Worker::kBudget);
   const Point size = tiling.sizes[chain.count];
-  const int64_t tiles = tiling.tiles.area(), blocks = ceil_div(source.channels, P::kChannels);
-  const int64_t grain = ceil_div(kGrain, tiling.pixels() + size.area());
+  const int64_t tiles = tiling.tiles.area(), blocks = ceil_div(source.channels, Worker::kChannels);
+  const int64_t grain = ceil_div(Worker::kGrain, tiling.pixels() + size.area());
   parallel_for(source.batch * blocks * tiles, grain, [&](int64_t begin, int64_t end) {
-    Worker<Acc<T>> worker(chain, tiling);
+    Worker worker(chain, tiling);
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t n = task / tiles / blocks, channel = task / tiles % blocks * P::kChannels;
-      P bias{};
-      for (int c = 0; chain.bias && c < P::kChannels; ++c)
+      const int64_t n = task / tiles / blocks, channel = task / tiles % blocks * Worker::kChannels;
+      Acc<T> bias[Worker::kChannels];
+      for (int c = 0; chain.bias && c < Worker::kChannels; ++c)
         bias[c] = chain.bias[(channel + c) % input.size[1]];
-      worker.run(source, chain.bias ? &bias : nullptr,
-                 Place<T>{target, n, channel, tiling.corner(task % tiles, size), size});
+      worker.run(source, target, n, channel, tiling.corner(task % tiles, size), chain.bias ? bias : nullptr);
     }
   });
+}
+
+template <class T>
+void run_suited(const Chain<Acc<T>>& chain, const In& input, const Out& output) {
+  using Doubling = DoublingWorker<Acc<T>>;
+  Doubling::suits(chain, input, output) ? run_tiles<Doubling, T>(chain, input, output)
+                                        : run_tiles<BlockWorker<Acc<T>>, T>(chain, input, output);
 }
 
 }  // namespace
@@ -161,12 +171,12 @@ void run_tiles(const Chain<Acc<T>>& chain, const In& input, const Out& output) {
 void run_chain(Context&, const Chain<float>& chain, const In& input, const Out& output) {
   dispatch(input.dtype, [&](auto zero) {
     using T = decltype(zero);
-    if constexpr (std::is_same_v<Acc<T>, float>) run_tiles<T>(chain, input, output);
+    if constexpr (std::is_same_v<Acc<T>, float>) run_suited<T>(chain, input, output);
   });
 }
 
 void run_chain(Context&, const Chain<double>& chain, const In& input, const Out& output) {
-  run_tiles<double>(chain, input, output);
+  run_suited<double>(chain, input, output);
 }
 
 }  // namespace mmf

@@ -39,6 +39,15 @@ def test_maps_of_many_tiles(device, shape, up, down):
     assert_as_defined(x, filter, (up, up), (down, down), (2, 1, 2, 1))
 
 
+@only_on("cpu", "baseline")
+@pytest.mark.parametrize("seed", range(8))
+def test_doubling_at_any_offset_and_width(device, seed):
+    pick = random.Random(seed).choice
+    x = torch.randn(2, 2, pick([5, 6, 37]), pick([16, 17, 23, 41]), dtype=FLOATS[seed % 4])
+    pads = [pick(range(-3, 9)) for _ in range(4)]
+    assert_as_defined(x, torch.randn(4, 4), (2, 2), (1, 1), pads, pick([False, True]), 0.7)
+
+
 @pytest.mark.parametrize("taps", [45, 110])
 def test_a_filter_too_long_for_the_usual_buffers(device, taps):
     x, filter = torch.randn(1, 2, 9, 8, device=device), torch.randn(taps, device=device)

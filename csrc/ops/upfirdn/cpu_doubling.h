@@ -2,6 +2,7 @@
 // writing it is most of the work. A tile therefore holds one plane, whose rows go straight to the output.
 #pragma once
 
+#include <mmf/memory.h>
 #include <mmf/simd_lists.h>
 #include <mmf/simd_tail.h>
 
@@ -14,7 +15,7 @@ namespace mmf {
 template <class A>
 class DoublingWorker {
   using V = simd::Vec<A>;
-  static constexpr int kLanes = simd::kLanes<A>, kStep = 2 * kLanes;
+  static constexpr int kLanes = simd::kLanes<A>, kStep = 2 * kLanes, kRowsAhead = 6;
 
  public:
   static constexpr int kChannels = 1;
@@ -83,6 +84,11 @@ class DoublingWorker {
     const int source_pitch = read_.x;
     for (int y = pass_.y.window(corner.y, origin.y).tap - 1; y < size.y; y += 2, samples += source_pitch) {
       for (int x = 0; x < size.x; x += kStep) {
+        // The processor does not foresee two rows that are written in turns.
+        for (int row = y + kRowsAhead; row < y + kRowsAhead + 2; ++row) {
+          for (int i = 0; i < kStep; i += kCacheLine / sizeof(T))
+            __builtin_prefetch(target + row * pitch + x + i, 1);
+        }
         V evens[2], odds[2];
         even.sum(samples + x / 2, source_pitch, evens), odd.sum(samples + x / 2, source_pitch, odds);
 #pragma GCC unroll 4

@@ -1,6 +1,6 @@
 // The balls go into a hashed grid, and the points stream past it in their order. So each ball meets its
 // members by index, and leaves the grid once it is full.
-#include <mmf/simd.h>
+#include <mmf/simd_lists.h>
 #include <mmf/threads.h>
 
 #include <algorithm>
@@ -58,13 +58,7 @@ class BallGrid {
       const auto step = [&](int axis) { return simd::load(&axes_[axis][first]) - point[axis]; };
       const unsigned hits = simd::bits(shell.holds(squared_length(step(0), step(1), step(2)))) &
                             ((1u << lesser<int64_t>(left, kLanes)) - 1);
-#ifdef __AVX512F__
-      _mm512_storeu_si512(found + count,
-                          _mm512_maskz_compress_epi32(hits, _mm512_loadu_si512(&balls_[first])));
-      count += __builtin_popcount(hits);
-#else
-      simd::for_each_bit(hits, [&](int lane) { found[count++] = balls_[first + lane]; });
-#endif
+      count += simd::compress(found + count, simd::load_integers(&balls_[first]), hits);
     }
     return count;
   }

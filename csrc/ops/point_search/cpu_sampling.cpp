@@ -3,7 +3,7 @@
 #include <mmf/simd_tail.h>
 #include <mmf/threads.h>
 
-#include <algorithm>
+#include <span>
 
 #include "cpu_tree.h"
 
@@ -13,75 +13,99 @@ namespace {
 template <class A>
 class Sampler {
   using V = simd::Vec<A>;
+  using Index = Bits<A>;
   static constexpr int kLanes = simd::kLanes<A>, kLeafSize = 128;
+
+  // The leaves are tier 0, and the tree's level i is tier i + 1.
+  struct Tier {
+    std::vector<V> largest;     // The largest gap in each member, a parent's to a vector.
+    std::vector<Index> listed;  // The members that a walk visits. Lists spare it a branch for each.
+    int64_t count = 0;
+
+    std::span<const Index> visited() const { return {listed.data(), size_t(count)}; }
+    void set_largest(Index member, A gap) { largest[member / kLanes][member % kLanes] = gap; }
+  };
 
  public:
   Sampler(const A* points, int64_t count)
-      : points_(points), tree_(points, count, kLeafSize), ties_(count), gaps_(tree_.leaves * kLeafSize, -1) {
-    std::fill_n(gaps_.begin(), tree_.order.size(), A(kFirstGap));
-    for (int level = 0; level <= tree_.top(); ++level) {
-      largest_.emplace_back(tree_.levels[level].size() * kLanes, -1);
-      std::fill_n(largest_.back().begin(), tree_.count_below(level), A(kFirstGap));
+      : points_(points),
+        tree_(points, count, Curve<A>::through(points, count)),
+        ties_(count),
+        gaps_(tree_.leaf_count * kLeafSize) {
+    A* const end = std::fill_n(gaps_.data(), tree_.size, A(kFirstGap));
+    std::fill(end, gaps_.data() + tree_.leaf_count * kLeafSize, A(-1));
+    for (int tier = 0; tier <= tree_.top() + 1; ++tier) {
+      const int64_t members = tree_.count_below(tier), parents = members / kLanes + 1;
+      tiers_.push_back({std::vector(parents, simd::broadcast(A(-1))), std::vector<Index>(parents * kLanes)});
+      for (int64_t member = 0; member < members; ++member) tiers_.back().set_largest(member, kFirstGap);
     }
+    tiers_.back().count = 1;  // Every walk starts at the root.
   }
 
   int32_t after(int64_t pick) {
-    for (int axis = 0; axis < 3; ++axis) pick_[axis] = simd::broadcast(points_[3 * pick + axis]);
-    const A gap = narrow(tree_.top(), 0);
-    return gap > 0 ? ties_.index(least_rank(tree_.top(), 0, gap)) : 0;
+    narrow(points_ + 3 * pick);
+    const A gap = tiers_.back().largest[0][0];
+    return gap > 0 ? ties_.index(least_rank(gap)) : 0;
   }
 
  private:
-  A narrow(int level, int64_t node) {
-    const auto& boxes = tree_.levels[level][node];
-    A* largest = &largest_[level][node * kLanes];
-    simd::for_each_bit(simd::bits(squared_distance(pick_, boxes.low, boxes.high) < simd::load(largest)),
-                       [&](int lane) {
-                         const int64_t child = node * kLanes + lane;
-                         largest[lane] = level ? narrow(level - 1, child) : narrow_leaf(child);
-                       });
-    return simd::largest(simd::load(largest));
-  }
-
-  MMF_INLINE A narrow_leaf(int64_t leaf) {
-    V largest = simd::broadcast(A(-1));
-    for (int64_t i = leaf * kLeafSize; i < (leaf + 1) * kLeafSize; i += kLanes) {
-      const auto step = [&](int axis) { return simd::load(&tree_.axes[axis][i]) - pick_[axis]; };
-      const V gaps = lesser(squared_length(step(0), step(1), step(2)), simd::load(&gaps_[i]));
-      simd::store(&gaps_[i], gaps);
-      largest = greater(largest, gaps);
+  // Lists the children of listed nodes for which chosen(level, node) is true in their lane.
+  template <class Chosen>
+  MMF_INLINE std::span<const Index> list_leaves(const Chosen& chosen) {
+    for (int level = tree_.top(); level >= 0; --level) {
+      Index* children = tiers_[level].listed.data();
+      int64_t count = 0;
+      for (const Index node : tiers_[level + 1].visited())
+        count += simd::compress(children + count, simd::lane_numbers<Index>() + node * kLanes,
+                                simd::bits(chosen(level, node)));
+      tiers_[level].count = count;
     }
-    return simd::largest(largest);
+    return tiers_[0].visited();
   }
 
-  // Among the points below a node that have that gap.
-  uint32_t least_rank(int level, int64_t node, A gap) const {
-    uint32_t least = TieOrder::kLast;
-    simd::for_each_bit(simd::bits(simd::load(&largest_[level][node * kLanes]) == gap), [&](int lane) {
-      const int64_t child = node * kLanes + lane;
-      least = lesser(least, level ? least_rank(level - 1, child, gap) : least_rank_in_leaf(child, gap));
-    });
-    return least;
+  void narrow(const A* pick) {
+    const A position[3] = {pick[0], pick[1], pick[2]};
+    const auto place = Bounds<A>::around(pick[0], pick[1], pick[2]);
+    const auto is_near = [&](int level, Index node) {
+      return tree_.levels[level][node].squared_distance(place) < tiers_[level].largest[node];
+    };
+    for (const int64_t leaf : list_leaves(is_near)) {
+      A* gaps = &gaps_[leaf * kLeafSize];
+      V largest = simd::broadcast(A(-1));
+      for (int i = 0; i < kLeafSize; i += kLanes) {
+        const V narrowed = lesser(tree_.leaves[leaf].squared_distances(i, position), simd::load(gaps + i));
+        simd::store(gaps + i, narrowed);
+        largest = greater(largest, narrowed);
+      }
+      tiers_[0].set_largest(leaf, simd::largest(largest));
+    }
+    for (size_t tier = 1; tier < tiers_.size(); ++tier) {
+      for (const Index node : tiers_[tier].visited())
+        tiers_[tier].set_largest(node, simd::largest(tiers_[tier - 1].largest[node]));
+    }
   }
 
-  uint32_t least_rank_in_leaf(int64_t leaf, A gap) const {
+  // Among the points that have that gap.
+  uint32_t least_rank(A gap) {
     uint32_t least = TieOrder::kLast;
-    for (int64_t first = leaf * kLeafSize; first < (leaf + 1) * kLeafSize; first += 64) {
-      uint64_t tied = 0;
-      for (int i = 0; i < 64; i += kLanes)
-        tied |= uint64_t(simd::bits(simd::load(&gaps_[first + i]) == gap)) << i;
-      for (; tied; tied &= tied - 1)
-        least = lesser(least, ties_.rank(tree_.order[first + __builtin_ctzll(tied)].item));
+    const auto has_gap = [&](int level, Index node) { return tiers_[level].largest[node] == gap; };
+    for (const int64_t leaf : list_leaves(has_gap)) {
+      Index tied[kLeafSize + kLanes];
+      int count = 0;
+      for (int i = 0; i < kLeafSize; i += kLanes) {
+        count += simd::compress(tied + count, simd::load_integers(tree_.leaves[leaf].indices + i),
+                                simd::bits(simd::load(&gaps_[leaf * kLeafSize + i]) == gap));
+      }
+      for (int i = 0; i < count; ++i) least = lesser(least, ties_.rank(tied[i]));
     }
     return least;
   }
 
   const A* points_;
-  const PointTree<A> tree_;
+  const PointTree<A, kLeafSize> tree_;
   const TieOrder ties_;
-  std::vector<A> gaps_;
-  std::vector<std::vector<A>> largest_;  // For each child of each node, level by level.
-  V pick_[3];
+  const Buffer<A> gaps_;
+  std::vector<Tier> tiers_;
 };
 
 template <class A>

@@ -16,14 +16,31 @@ MMF_INLINE A squared_distance(const A* a, const A* b) {
   return squared_length(a[0] - b[0], a[1] - b[1], a[2] - b[2]);
 }
 
-// Rounding is monotonic, so this never exceeds the computed distance to a point in the box.
 template <class V>
-MMF_INLINE V squared_distance(const V (&point)[3], const V (&low)[3], const V (&high)[3]) {
-  const auto gap = [&](int axis) {
-    return greater(greater(low[axis] - point[axis], point[axis] - high[axis]), V{});
-  };
-  return squared_length(gap(0), gap(1), gap(2));
-}
+struct Bounds {
+  V low[3], high[3];
+
+  static MMF_INLINE Bounds empty() {
+    const V far = V{} + INFINITY;
+    return {{far, far, far}, {-far, -far, -far}};
+  }
+  static MMF_INLINE Bounds around(V x, V y, V z) { return {{x, y, z}, {x, y, z}}; }
+
+  // NaN is left out.
+  MMF_INLINE void include(const Bounds& other) {
+    for (int axis = 0; axis < 3; ++axis)
+      low[axis] = lesser(other.low[axis], low[axis]), high[axis] = greater(other.high[axis], high[axis]);
+  }
+
+  // Rounding is monotonic, so this never exceeds the computed distance between a point of each.
+  template <class Other>
+  MMF_INLINE V squared_distance(const Bounds<Other>& other) const {
+    const auto gap = [&](int axis) {
+      return greater(greater(low[axis] - other.high[axis], other.low[axis] - high[axis]), V{});
+    };
+    return squared_length(gap(0), gap(1), gap(2));
+  }
+};
 
 template <class A>
 MMF_INLINE bool is_finite_point(const A* point) {
@@ -59,7 +76,8 @@ class TieOrder {
   int low_bits_ = 0;
 };
 
-// Morton's curve through a cube of 1024 cells a side. It only decides how fast a search is, never its result.
+// Hilbert's curve through a cube of 1024 cells a side. It never jumps, so a stretch of it has a tight box.
+// It only decides how fast a search is, never its result.
 template <class A>
 struct Curve {
   A origin[3], scale;
@@ -83,16 +101,46 @@ struct Curve {
     return curve;
   }
 
+  // A coordinate in cells, which is safe to turn into an integer.
+  template <class V>
+  MMF_INLINE V cell(V coordinate, int axis) const {
+    return clamp((coordinate - origin[axis]) * scale, V{}, V{} + 1023);
+  }
+
+  // Skilling's method (Programming the Hilbert curve, 2004), with no branch. U is unsigned.
+  template <class U>
+  static MMF_INLINE U code(U x, U y, U z) {
+    undo_turns<9>(x, y, z);
+    U gray = spread(x) << 2 | spread(y) << 1 | spread(z);
+    for (int shift = 1; shift < 32; shift *= 2) gray ^= gray >> shift;
+    return gray;
+  }
+
   MMF_INLINE uint32_t code(const A* point) const {
-    uint32_t result = 0;
-    for (int axis = 0; axis < 3; ++axis) {
-      uint32_t cell = int32_t(clamp<A>((point[axis] - origin[axis]) * scale, 0, 1023));
-      cell = (cell | cell << 16) & 0x030000ff;
-      cell = (cell | cell << 8) & 0x0300f00f;
-      cell = (cell | cell << 4) & 0x030c30c3;
-      result |= ((cell | cell << 2) & 0x09249249) << axis;
-    }
-    return result;
+    return code<uint32_t>(cell(point[0], 0), cell(point[1], 1), cell(point[2], 2));
+  }
+
+ private:
+  // Each axis's bit says whether the lower bits of x are mirrored, or swapped with that axis's.
+  template <int kBit, class U>
+  static MMF_INLINE void undo_turns(U& x, U& y, U& z) {
+    constexpr uint32_t kLower = (1u << kBit) - 1;
+    const auto turn = [&](U& other) {
+      const auto mirrors = (other & (1u << kBit)) != 0;
+      const U change = mirrors ? U{} + kLower : (x ^ other) & kLower;
+      other = mirrors ? other : other ^ change, x ^= change;
+    };
+    turn(x), turn(y), turn(z);
+    if constexpr (kBit > 1) undo_turns<kBit - 1>(x, y, z);
+  }
+
+  // Puts two zeros between each of ten bits and the next.
+  template <class U>
+  static MMF_INLINE U spread(U bits) {
+    bits = (bits | bits << 16) & 0x030000ff;
+    bits = (bits | bits << 8) & 0x0300f00f;
+    bits = (bits | bits << 4) & 0x030c30c3;
+    return (bits | bits << 2) & 0x09249249;
   }
 };
 

@@ -1,4 +1,4 @@
-// A block for each cloud, whose points lie in buckets along the Morton curve. A thread watches the box and
+// A block for each cloud, whose points lie in buckets along Hilbert's curve. A thread watches the box and
 // the largest gap of a bucket, and its warp revisits the bucket only if a new pick is nearer than that.
 #include <mmf/cuda_scan.h>
 #include <mmf/cuda_sort.h>
@@ -48,7 +48,7 @@ struct alignas(16) Point {
 
 template <class A>
 struct Bucket {
-  A low[3], high[3];
+  Bounds<A> bounds;
   Candidate<A> best;
 };
 
@@ -80,19 +80,19 @@ __global__ void __launch_bounds__(kMostThreads)
 
   // Neighbouring buckets go to different warps. Each point and each bucket is only ever one thread's.
   for (int64_t bucket = warp; bucket < bucket_count; bucket += warps) {
-    Bucket<A> own = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}, Candidate<A>::none()};
+    Bucket<A> own = {Bounds<A>::empty(), Candidate<A>::none()};
     for (int64_t i = bucket * kBucketSize + lane; i < lesser((bucket + 1) * kBucketSize, count); i += kWarp) {
       const A* point = points + int64_t(3) * order[i];
       const bool counts = is_finite_point(point);
       sorted[i] = {{point[0], point[1], point[2]}, counts ? A(kFirstGap) : A(-1)};
       if (!counts) continue;
       own.best.meet({A(kFirstGap), ties.rank(order[i] - first)});
-      for (int axis = 0; axis < 3; ++axis)
-        own.low[axis] = lesser(point[axis], own.low[axis]),
-        own.high[axis] = greater(point[axis], own.high[axis]);
+      own.bounds.include(Bounds<A>::around(point[0], point[1], point[2]));
     }
-    for (int axis = 0; axis < 3; ++axis)
-      own.low[axis] = warp_min(own.low[axis]), own.high[axis] = -warp_min(-own.high[axis]);
+    for (int axis = 0; axis < 3; ++axis) {
+      own.bounds.low[axis] = warp_min(own.bounds.low[axis]);
+      own.bounds.high[axis] = -warp_min(-own.bounds.high[axis]);
+    }
     own.best.meet_warp();
     if (lane == bucket / warps % kWarp) buckets[bucket] = own;
   }
@@ -102,12 +102,13 @@ __global__ void __launch_bounds__(kMostThreads)
     if (threadIdx.x == 0) picks[round] = pick;
     const A* picked = points + 3 * (first + pick);
     const A position[3] = {picked[0], picked[1], picked[2]};
+    const auto place = Bounds<A>::around(position[0], position[1], position[2]);
     Candidate<A> best = Candidate<A>::none();
     for (int64_t run = warp; run < bucket_count; run += blockDim.x) {
       const int64_t watched = run + lane * warps;
-      Bucket<A> own = {{}, {}, Candidate<A>::none()};
+      Bucket<A> own = {{}, Candidate<A>::none()};
       if (watched < bucket_count) own = buckets[watched];
-      unsigned near = __ballot_sync(kAllLanes, squared_distance(position, own.low, own.high) < own.best.gap);
+      unsigned near = __ballot_sync(kAllLanes, own.bounds.squared_distance(place) < own.best.gap);
       for (; near; near &= near - 1) {
         const int64_t bucket = run + first_lane(near) * warps;
         Candidate<A> inside = Candidate<A>::none();

@@ -77,6 +77,14 @@ def test_three_nearest_in_a_large_cloud(device):
     )
 
 
+@only_on("cpu", "baseline")
+@pytest.mark.parametrize("kind", ["lattice", "double"])
+def test_nearest_for_many_queries_with_many_candidates(device, kind):
+    clouds, queries = CLOUDS[kind](2500), CLOUDS[kind](70)
+    wanted = [squares(clouds[0], query).argsort(kind="stable")[:20].tolist() for query in queries[0]]
+    assert ops.knn(20, clouds, queries)[0].T.tolist() == wanted
+
+
 def test_nearest_in_feature_space():
     rows = torch.randn(2, 30, 5, dtype=torch.float64)
     wanted = (rows[:, :, None] - rows[:, None]).norm(dim=3).argsort()[..., :4]

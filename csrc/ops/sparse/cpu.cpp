@@ -1,6 +1,7 @@
 // A task is a tile of the table's columns, whose sums stay in the cache. For each tap, the pairs that exist
 // are listed, and multiplied a few rows at a time in registers, straight from where the inputs lie.
 #include <mmf/memory.h>
+#include <mmf/simd_lists.h>
 #include <mmf/simd_tail.h>
 #include <mmf/threads.h>
 
@@ -12,32 +13,55 @@ namespace mmf {
 namespace {
 
 constexpr int kTile = 256, kMostRows = 8;
+constexpr int kAhead = 16;  // How many pairs before its turn a row is fetched.
 constexpr bool kHas32Registers = simd::kVectorBytes == 64;
 
-// The pairs of one tap in one tile. Spare ones, which lead to the row past the tile, fill up the last patch.
+// The input rows that one tap reads in one tile, and the places in the tile that read them.
 struct Pairs {
-  int count = 0;
-  int32_t inputs[kTile + 16], places[kTile + 16];
+  const uint32_t *inputs, *places;
+  int count;
+};
 
-  Pairs(const Table& table, int64_t tap, int64_t first, int columns) {
-    const int32_t* entries = table.entries + tap * table.columns + first;
-    int found = 0, i = 0;
-#ifdef __AVX512F__
-    const simd::Vec<int32_t> lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    for (; i + 16 <= columns; i += 16) {
-      const __m512i rows = _mm512_loadu_si512(entries + i);
-      const __mmask16 exist = _mm512_cmplt_epu32_mask(rows, _mm512_set1_epi32(table.inputs));
-      _mm512_storeu_si512(inputs + found, _mm512_maskz_compress_epi32(exist, rows));
-      _mm512_storeu_si512(places + found, _mm512_maskz_compress_epi32(exist, bit_cast<__m512i>(lanes + i)));
-      found += __builtin_popcount(exist);
+// All the taps' pairs in one list, so that fetching ahead carries on from one tap into the next.
+class TilePairs {
+ public:
+  explicit TilePairs(const Table& table)
+      : table_(table),
+        starts_(table.taps + 1),
+        inputs_(table.taps * (lesser<int64_t>(kTile, table.columns) + kMostRows) + 2 * kAhead),
+        places_(inputs_.size()) {}
+
+  // Spare pairs, which lead to the place past the tile, make each tap's count a multiple of `rows`.
+  void list(int64_t first, int columns, int rows) {
+    constexpr int kLanes = simd::kLanes<uint32_t>;
+    const uint32_t limit = table_.inputs;
+    uint32_t *inputs = inputs_.data(), *places = places_.data();
+    int64_t count = 0;
+    for (int64_t tap = 0; tap < table_.taps; ++tap) {
+      const auto* entries = reinterpret_cast<const uint32_t*>(table_.entries + tap * table_.columns + first);
+      int i = 0;
+      for (; i + kLanes <= columns; i += kLanes) {
+        __builtin_prefetch(entries + i + kTile, 0, 2);
+        const auto some = simd::load_integers(entries + i);
+        const unsigned exist = simd::bits(some < limit);
+        simd::compress(places + count, simd::lane_numbers<uint32_t>() + i, exist);
+        count += simd::compress(inputs + count, some, exist);
+      }
+      for (; i < columns; ++i) inputs[count] = entries[i], places[count] = i, count += entries[i] < limit;
+      std::fill_n(inputs + count, kMostRows, 0);
+      std::fill_n(places + count, kMostRows, kTile);
+      starts_[tap + 1] = count = ceil_div(count, rows) * rows;
     }
-#endif
-    for (; i < columns; ++i)
-      inputs[found] = entries[i], places[found] = i, found += uint32_t(entries[i]) < table.inputs;
-    std::fill_n(inputs + found, kMostRows, 0);
-    std::fill_n(places + found, kMostRows, kTile);
-    count = found;
   }
+
+  Pairs of(int64_t tap) const {
+    return {&inputs_[starts_[tap]], &places_[starts_[tap]], int(starts_[tap + 1] - starts_[tap])};
+  }
+
+ private:
+  const Table& table_;
+  std::vector<int64_t> starts_;
+  std::vector<uint32_t> inputs_, places_;
 };
 
 // Calls body(vectors), with how many vectors of output channels a patch should hold as a constant.
@@ -64,26 +88,38 @@ MMF_INLINE void prefetch_row(const A* row, int64_t channels) {
 
 // sums[places] += features[inputs] @ panel, for kVectors vectors of the output channels.
 template <class A, int kVectors>
-__attribute__((noinline)) void multiply_pairs(const Pairs& pairs, const A* features, int64_t depth,
-                                              const A* panel, int64_t width, A* sums) {
-  constexpr int kLanes = simd::kLanes<A>, kRows = kVectors == 1 || (kVectors == 2 && kHas32Registers) ? 8 : 6;
-  for (int first = 0; first < pairs.count; first += kRows) {
-    simd::Vec<A> patch[kRows][kVectors];
-    const A* rows[kRows];
+struct Product {
+  static constexpr int kLanes = simd::kLanes<A>;
+  static constexpr int kRows = kVectors == 1 || (kVectors == 2 && kHas32Registers) ? 8 : 6;
+  static constexpr int kLastRows = kRows == 8 ? 4 : 2;  // The pairs come in multiples of this.
+
+  const A *features, *panel;
+  int64_t depth, width;
+  A* sums;
+
+  [[gnu::noinline]] void add(const Pairs pairs) const {
+    const Product own = *this;
+    int first = 0;
+    for (; first + kRows <= pairs.count; first += kRows)
+      own.add_patch<kRows>(pairs.inputs + first, pairs.places + first);
+    for (; first < pairs.count; first += kLastRows)
+      own.add_patch<kLastRows>(pairs.inputs + first, pairs.places + first);
+  }
+
+  template <int kCount>
+  MMF_INLINE void add_patch(const uint32_t* inputs, const uint32_t* places) const {
+    simd::Vec<A> patch[kCount][kVectors] = {};
+    const A* rows[kCount];
 #pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      rows[r] = features + pairs.inputs[first + r] * depth;
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        patch[r][v] = simd::load(sums + pairs.places[first + r] * width + v * kLanes);
+    for (int r = 0; r < kCount; ++r) {
+      rows[r] = features + inputs[r] * depth;
+      prefetch_row(features + inputs[r + kAhead] * depth, depth);
     }
-    for (int next = first + kRows; next < lesser(first + 2 * kRows, pairs.count); ++next)
-      prefetch_row(features + pairs.inputs[next] * depth, depth);
     const A* weights = panel;
 #pragma GCC unroll 2
     for (int64_t c = 0; c < depth; ++c, weights += kVectors * kLanes) {
 #pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
+      for (int r = 0; r < kCount; ++r) {
         const auto factor = simd::broadcast(rows[r][c]);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v)
@@ -91,13 +127,14 @@ __attribute__((noinline)) void multiply_pairs(const Pairs& pairs, const A* featu
       }
     }
 #pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = 0; r < kCount; ++r) {
+      A* target = sums + places[r] * width;
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v)
-        simd::store(sums + pairs.places[first + r] * width + v * kLanes, patch[r][v]);
+        simd::store(target + v * kLanes, simd::load(target + v * kLanes) + patch[r][v]);
     }
   }
-}
+};
 
 // sums += features[inputs].T @ grads[places], for kVectors vectors of the output channels.
 template <class A, int kVectors>
@@ -108,6 +145,7 @@ __attribute__((noinline)) void correlate_pairs(const Pairs& pairs, const A* feat
     simd::Vec<A> patch[kRows][kVectors] = {};
     for (int i = 0; i < pairs.count; ++i) {
       const A *row = features + pairs.inputs[i] * depth + c, *grad = grads + pairs.places[i] * width;
+      __builtin_prefetch(features + pairs.inputs[i + kAhead] * depth + c);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
@@ -146,19 +184,26 @@ void convolve_sites(Context&, const In& features, const In& weight, const In& en
       prefer_huge_pages(outputs, output.numel * sizeof(A));
       parallel_for(ceil_div(table.columns, kTile), 4, [&](int64_t begin, int64_t end) {
         const Buffer<A> sums((kTile + 1) * width);
+        std::fill_n(sums.data(), (kTile + 1) * width, A(0));
+        TilePairs pairs(table);
         for (int64_t first = begin * kTile; first < end * kTile; first += kTile) {
           const int columns = lesser<int64_t>(kTile, table.columns - first);
-          std::fill_n(sums.data(), (kTile + 1) * width, A(0));
+          pairs.list(first, columns, Product<A, kVectors>::kLastRows);
           for (int64_t tap = 0; tap < table.taps; ++tap) {
-            const Pairs pairs(table, tap, first, columns);
             for (int64_t c = 0; c < width; c += kPanel)
-              multiply_pairs<A, kVectors>(pairs, inputs, depth, &panels[(tap * width + c) * depth], width,
-                                          &sums[c]);
+              Product<A, kVectors>{inputs, &panels[(tap * width + c) * depth], depth, width, &sums[c]}.add(
+                  pairs.of(tap));
           }
           for (int i = 0; i < columns; ++i) {
             const int64_t row = table.output(first + i);
-            for (int64_t c = 0; row >= 0 && c < channels; c += kLanes)
-              simd::store_up_to(outputs + row * channels + c, channels - c, simd::load(&sums[i * width + c]));
+            if (i + kAhead < columns)
+              prefetch_row(outputs + table.output(first + i + kAhead) * channels, channels);
+            for (int64_t c = 0; c < width; c += kLanes) {
+              if (row >= 0 && c < channels)
+                simd::store_up_to(outputs + row * channels + c, channels - c,
+                                  simd::load(&sums[i * width + c]));
+              simd::store(&sums[i * width + c], simd::Vec<A>{});
+            }
           }
         }
       });
@@ -185,20 +230,24 @@ void weight_gradient_of_sites(Context&, const In& features, const In& grad, cons
         copy_padded(inputs, table.inputs, given_depth, depth, padded.data()), inputs = padded.data();
       parallel_for(slabs, 1, [&](int64_t begin, int64_t end) {
         const Buffer<A> grads(kTile * width);
+        TilePairs listed(table);
         std::fill(&sums[begin * slab_size], sums.data() + end * slab_size, A(0));
         for (int64_t slab = begin; slab < end; ++slab) {
           for (int64_t tile = tiles * slab / slabs; tile < tiles * (slab + 1) / slabs; ++tile) {
             const int64_t first = tile * kTile, columns = lesser<int64_t>(kTile, table.columns - first);
             for (int i = 0; i < columns; ++i) {
               const int64_t row = table.output(first + i);
+              if (i + kAhead < columns)
+                prefetch_row(all_grads + table.output(first + i + kAhead) * channels, channels);
               for (int64_t c = 0; c < width; c += simd::kLanes<A>) {
                 const int64_t left = row < 0 ? 0 : channels - c;
                 simd::store(&grads[i * width + c],
                             simd::load_up_to(all_grads + greater<int64_t>(row, 0) * channels + c, left));
               }
             }
+            listed.list(first, columns, 1);
             for (int64_t tap = 0; tap < table.taps; ++tap) {
-              const Pairs pairs(table, tap, first, columns);
+              const Pairs pairs = listed.of(tap);
               for (int64_t c = 0; pairs.count && c < width; c += kPanel) {
                 correlate_pairs<A, kVectors>(pairs, inputs, depth, &grads[c], width,
                                              &sums[slab * slab_size + tap * depth * width + c]);

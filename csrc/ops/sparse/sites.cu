@@ -29,11 +29,14 @@ struct KeyOfCandidate {
 
   __device__ uint64_t operator()(int64_t i) const {
     const int32_t* site = sites + i / most * (window.dims + 1);
-    if (!window.has(site, transposed)) return kNoSite;
+    if (!window.has(site, transposed)) return kNoSite<>;
     uint64_t key = site[0] * window.batch_step;
     for (int d = 0; d < window.dims; ++d) {
-      const int32_t choices = window.axes[d].choices(transposed);
-      key = add_to_key(key, window.axes[d].reach(site[d + 1], i % choices, transposed));
+      const Window::Axis& axis = window.axes[d];
+      const int32_t choices = axis.choices(transposed);
+      uint64_t position = site[d + 1], first;
+      axis.first_taps(&position, 1, &first);
+      key = add_to_key(key, axis.reach<uint64_t>(position, first, i % choices, transposed));
       i /= choices;
     }
     return key;
@@ -44,7 +47,7 @@ struct IsNewSite {
   const uint64_t* keys;  // Sorted.
 
   __device__ bool operator()(int64_t i) const {
-    return keys[i] != kNoSite && (i == 0 || keys[i - 1] != keys[i]);
+    return keys[i] != kNoSite<> && (i == 0 || keys[i - 1] != keys[i]);
   }
 };
 

@@ -7,10 +7,13 @@
 
 namespace mmf {
 
-constexpr uint64_t kNoSite = ~uint64_t(0);
+// A key is a uint64_t, or where `Window::has_short_keys`, it may be a uint32_t.
+template <class Key = uint64_t>
+constexpr Key kNoSite = ~Key(0);
 
-MMF_INLINE uint64_t add_to_key(uint64_t key, uint64_t part) {
-  return key == kNoSite || part == kNoSite ? kNoSite : key + part;
+template <class Key>
+MMF_INLINE Key add_to_key(Key key, Key part) {
+  return (key + part) | -Key(greater(key, part) == kNoSite<Key>);
 }
 
 struct Window {
@@ -22,26 +25,41 @@ struct Window {
     int32_t period;   // Between the taps that read one fine site.
     int32_t windows;  // The most that hold one fine site.
 
+    MMF_INLINE int32_t side(bool is_coarse) const { return is_coarse ? coarse : fine; }
+
+    // What a position adds to a key. A coarse site has the key of what its first tap reads.
+    template <class Key>
+    MMF_INLINE Key part(Key position, bool is_coarse) const {
+      return (is_coarse ? position * stride : position + padding) * Key(step);
+    }
+
     // How many positions on the other grid one position can reach.
     MMF_INLINE int32_t choices(bool transposed) const { return transposed ? taps : windows; }
 
-    // One of those positions, as its part of a key; or kNoSite.
-    MMF_INLINE uint64_t reach(int64_t position, int64_t choice, bool transposed) const {
+    // One of those positions, as its part of a key; or kNoSite. `first` is from `first_taps`.
+    template <class Key>
+    MMF_INLINE Key reach(Key position, Key first, Key choice, bool transposed) const {
       if (transposed) {
-        const uint64_t place = position * stride + choice * dilation;
-        return place * step | -uint64_t(place - padding >= uint64_t(fine));
+        const Key place = position * stride + choice * dilation;
+        return place * Key(step) | -Key(place - padding >= Key(fine));
       }
-      const int64_t tap = first_tap(position + padding) + choice * period;
-      const uint64_t place = position + padding - tap * dilation;
-      return place * step | -uint64_t((tap >= taps) | (place >= uint64_t(coarse) * stride));
+      const Key tap = first + choice * period, place = position + padding - tap * dilation;
+      return place * Key(step) | -Key((tap >= Key(taps)) | (place >= Key(coarse) * stride));
     }
 
-    // The first tap that reads a place on the padded fine grid, or `taps`.
-    MMF_INLINE int32_t first_tap(uint32_t place) const {
-      if (dilation == 1) return stride & (stride - 1) ? place % stride : place & (stride - 1);
-      int32_t tap = 0;
-      while (tap < taps && (place - int64_t(tap) * dilation) % stride) ++tap;
-      return tap;
+    // The first tap that reads each of some positions on the fine grid, or at least `taps`.
+    template <class Key>
+    MMF_INLINE void first_taps(const Key* positions, int count, Key* firsts) const {
+      if (dilation == 1 && (stride & (stride - 1)) == 0) {
+        for (int i = 0; i < count; ++i) firsts[i] = (positions[i] + padding) & (stride - 1);
+        return;
+      }
+      for (int i = 0; i < count; ++i) {
+        const int64_t place = int64_t(positions[i]) + padding;
+        int64_t tap = 0;
+        while (tap < taps && (place - tap * dilation) % stride) ++tap;
+        firsts[i] = tap;
+      }
     }
   };
 
@@ -66,28 +84,26 @@ struct Window {
     }
   }
 
+  bool has_short_keys() const { return batch * batch_step <= INT32_MAX; }
+
   MMF_INLINE bool has(const int32_t* site, bool is_coarse) const {
     bool is_inside = site[0] >= 0 && site[0] < batch;
-    for (int i = 0; i < dims; ++i)
-      is_inside &= uint32_t(site[i + 1]) < uint32_t(is_coarse ? axes[i].coarse : axes[i].fine);
+    for (int i = 0; i < dims; ++i) is_inside &= uint32_t(site[i + 1]) < uint32_t(axes[i].side(is_coarse));
     return is_inside;
   }
 
-  // A coarse site has the key of what its first tap reads.
   MMF_INLINE uint64_t key(const int32_t* site, bool is_coarse) const {
     uint64_t result = site[0] * batch_step;
-    for (int i = 0; i < dims; ++i) {
-      const int64_t at = site[i + 1];
-      result += (is_coarse ? at * axes[i].stride : at + axes[i].padding) * axes[i].step;
-    }
-    return has(site, is_coarse) ? result : kNoSite;
+    for (int i = 0; i < dims; ++i) result += axes[i].part<uint64_t>(site[i + 1], is_coarse);
+    return has(site, is_coarse) ? result : kNoSite<>;
   }
 
-  MMF_INLINE void write_site(uint64_t key, bool is_coarse, int32_t* site) const {
-    site[0] = key / batch_step, key %= batch_step;
+  template <class Key>
+  MMF_INLINE void write_site(Key key, bool is_coarse, int32_t* site) const {
+    site[0] = key / Key(batch_step), key %= Key(batch_step);
     for (int i = 0; i < dims; ++i) {
-      const int64_t at = key / axes[i].step;
-      key %= axes[i].step;
+      const uint32_t at = key / Key(axes[i].step);
+      key %= Key(axes[i].step);
       site[i + 1] = is_coarse ? at / axes[i].stride : at - axes[i].padding;
     }
   }

@@ -72,6 +72,17 @@ def test_many_tiles(device, cuda_kernels):
     assert_same_function(layer(x).features, at_sites(wanted, x), x.features, layer.weight)
 
 
+@only_on("cpu", "baseline")
+@pytest.mark.parametrize("side", [300, 10**9], ids=["short keys", "long keys"])
+@pytest.mark.parametrize("stride", [1, 3, 40])
+def test_long_rows_of_sites(device, side, stride):
+    layer, x = ops.SparseConv2d(2, 3, (2, 5), (1, stride), (0, 2), bias=False), cloud([3, 200], 2, share=0.6)
+    y = layer(ops.SparseConvTensor(x.features, x.indices, [3, side], 2))
+    wanted = F.conv2d(F.pad(x.dense(), (2, 4)), layer.weight.permute(3, 2, 0, 1), stride=(1, stride))
+    assert sorted(y.indices.tolist()) == wanted[:, 0].nonzero().tolist()
+    assert_same_function(y.features, at_sites(wanted, y), x.features, layer.weight)
+
+
 def test_the_inverse_is_the_transpose_at_the_old_sites(device):
     down, up = ops.SparseConv2d(2, 3, 3, 2, 1, indice_key="a"), ops.SparseInverseConv2d(3, 2, 3, "a")
     x = cloud([7, 9], 2, device)

@@ -20,7 +20,7 @@ def each(ops):
 
 
 every_op = each(list(declared_ops().values()))
-SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons", "fill_voxels", "reached_sites")
+SIZED_BY_DATA = ("nms", "soft_nms", "nms_polygons", "fill_voxels", "group_rows", "reached_sites")
 ON_THE_HOST = ("flood",)
 ON_ONE_THREAD = ("nms_match", *ON_THE_HOST)
 with_backward = each([op for op in declared_ops().values() if op.differentiable])

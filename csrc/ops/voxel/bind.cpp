@@ -13,13 +13,22 @@ void cells_of_points(Context&, const In& points, const Floats& corner, const Flo
 Outs<3> fill_voxels(Context&, const In& points, const Floats& corner, const Floats& size, const Ints& sides,
                     int64_t most_points, int64_t most_voxels);
 
+// Sorts the rows of the (N, D) int32 or int64 `cells` by their product with the (D,) `steps`, and leaves out
+// those with a negative entry. Returns their order, and where each run of equals starts in it, with its end
+// last. `steps` and both results are int64.
+Outs<2> group_rows(Context&, const In& cells, const In& steps);
+
 // Row v of `output` reduces the rows order[starts[v] : starts[v + 1]] of `features`; both lists are int64.
 // With `winners` that is the maximum, whose row is noted there, and else the sum.
 void reduce_voxels(Context&, const In& features, const In& order, const In& starts, const Out& output,
                    const Out& winners);
+void reduce_voxels_backward(Context&, const In& grad, const In& order, const In& starts, const In& winners,
+                            const Out& grad_features);
 
 MMF_BIND(cells_of_points);
 MMF_BIND(fill_voxels);
+MMF_BIND(group_rows);
 MMF_BIND(reduce_voxels);
+MMF_BIND(reduce_voxels_backward);
 
 }  // namespace mmf

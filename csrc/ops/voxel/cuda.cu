@@ -39,7 +39,7 @@ struct IsFirstInVoxel {
 template <class A>
 __global__ void write_cells(KeyOfPoint<A> cloud, int64_t count, int32_t* cells) {
   const int64_t i = thread_index();
-  if (i < count) cloud.grid.write_cell_or_none(cloud.points + i * cloud.width, cells + 3 * i);
+  if (i < count) cloud.grid.write_cell(cloud(i), cells + 3 * i);
 }
 
 template <class A>
@@ -51,18 +51,49 @@ __global__ void place_points(KeyOfPoint<A> cloud, Sorted sorted, int64_t count, 
   const int64_t voxel = firsts.place(sorted.items[run]);
   if (voxel >= found) return;
   const A* point = cloud.points + sorted.items[at] * cloud.width;
-  if (slot == 0) cloud.grid.write_cell(point, cells + 3 * voxel);
+  if (slot == 0) cloud.grid.write_cell(sorted.keys[at], cells + 3 * voxel);
   if (at + 1 == count || sorted.keys[at + 1] != sorted.keys[at])
     counts[voxel] = lesser(slot + 1, most_points);
   for (int64_t c = 0; slot < most_points && c < cloud.width; ++c)
     voxels[(voxel * most_points + slot) * cloud.width + c] = point[c];
 }
 
+// The rows that are left out sort last, and count as a run. There is always one such row, past the real ones.
+struct KeyOrEnd {
+  KeyOfRow key_of;
+  int64_t count;
+
+  __device__ uint64_t operator()(int64_t row) const { return row < count ? key_of(row) : kOutside; }
+};
+
+struct BeginsRun {
+  const uint64_t* keys;
+
+  __device__ bool operator()(int64_t i) const { return i == 0 || keys[i] != keys[i - 1]; }
+};
+
+// `sizes` gets the lengths of the order and of the starts.
+__global__ void measure_runs(Sorted sorted, int64_t count, Chosen firsts, int64_t* sizes) {
+  if (thread_index() == 0) sizes[0] = run_of(sorted, count, kOutside), sizes[1] = *firsts.total;
+}
+
+__global__ void write_runs(Sorted sorted, int64_t listed, Chosen firsts, int64_t* order, int64_t* starts) {
+  const int64_t i = thread_index();
+  if (i < listed) order[i] = sorted.items[i];
+  if (i <= listed && firsts.has(i)) starts[firsts.place(i)] = i;
+}
+
 template <class A>
-__global__ void reduce(Reduction<A> reduction, int64_t count) {
-  const int64_t index = thread_index();
+__global__ void reduce(Runs runs, int64_t count, const A* features, A* output, int32_t* winners) {
+  const int64_t index = thread_index(), c = index % runs.channels;
+  if (index < count) runs.reduce(index / runs.channels, c, c + 1, features, output, winners, [](int64_t) {});
+}
+
+template <class A>
+__global__ void spread(Runs runs, int64_t count, const A* grad, const int32_t* winners, A* grad_features) {
+  const int64_t index = thread_index(), c = index % runs.channels;
   if (index < count)
-    reduction.run(index / reduction.channels, index % reduction.channels, index % reduction.channels + 1);
+    runs.spread(index / runs.channels, c, c + 1, grad, winners, grad_features, [](int64_t) {});
 }
 
 }  // namespace
@@ -94,12 +125,35 @@ Outs<3> fill_voxels(Context& context, const In& points, const Floats& corner, co
   });
 }
 
+Outs<2> group_rows(Context& context, const In& cells, const In& steps) {
+  const int64_t count = cells.size[0] + 1;
+  const Sorted sorted = sort(context, count, KeyOrEnd{KeyOfRow(cells, steps), cells.size[0]});
+  const Chosen firsts = choose(context, count, BeginsRun{sorted.keys});
+  int64_t* measured = context.scratch<int64_t>(2);
+  launch_threads(context, measure_runs, 1, sorted, count, firsts, measured);
+  const std::vector<int64_t> sizes = read_back(context, measured, 2);
+  const Outs<2> outputs = {context.output<int64_t>({sizes[0]}), context.output<int64_t>({sizes[1]})};
+  launch_threads(context, write_runs, sizes[0] + 1, sorted, sizes[0], firsts, outputs[0].data<int64_t>(),
+                 outputs[1].data<int64_t>());
+  return outputs;
+}
+
 void reduce_voxels(Context& context, const In& features, const In& order, const In& starts, const Out& output,
                    const Out& winners) {
   dispatch_wide(features.dtype, [&](auto zero) {
     using A = decltype(zero);
-    launch_threads(context, reduce<A>, output.numel, Reduction<A>(features, order, starts, output, winners),
-                   output.numel);
+    launch_threads(context, reduce<A>, output.numel, Runs(features, order, starts), output.numel,
+                   features.data<A>(), output.data<A>(), winners.data<int32_t>());
+  });
+}
+
+void reduce_voxels_backward(Context& context, const In& grad, const In& order, const In& starts,
+                            const In& winners, const Out& grad_features) {
+  dispatch_wide(grad.dtype, [&](auto zero) {
+    using A = decltype(zero);
+    fill_zero(context, grad_features.data<A>(), grad_features.numel);
+    launch_threads(context, spread<A>, grad.numel, Runs(grad_features, order, starts), grad.numel,
+                   grad.data<A>(), winners.data<int32_t>(), grad_features.data<A>());
   });
 }
 

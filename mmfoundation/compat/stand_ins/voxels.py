@@ -62,7 +62,10 @@ def dynamic_point_to_voxel_forward(feats: Tensor, coors: Tensor, reduce_type: st
     check_tensor("feats", feats, ("N", "C"))
     check_tensor("coors", coors, (len(feats), "D"), dtypes=INTEGERS, beside=feats)
     groups = group_by_voxel(coors)
-    return [groups.reduce(feats, reduce_type), groups.cells, groups.voxel_of_point, groups.counts]
+    counts = groups.counts
+    voxel_of_point = counts.new_full([len(coors)], -1)
+    voxel_of_point[groups.order] = torch.repeat_interleave(counts, output_size=len(groups.order))
+    return [groups.reduce(feats, reduce_type), groups.cells, voxel_of_point, counts]
 
 
 @torch.no_grad()
@@ -84,21 +87,14 @@ def dynamic_point_to_voxel_backward(
     check_tensor("reduce_count", reduce_count, reduced_feats.shape[:1], dtypes=INTEGERS, beside=feats)
     if reduce_type == "mean":
         grad_reduced_feats = grad_reduced_feats / reduce_count[:, None]
-    rows = coors_idx.long() + 1  # Dropped points share a row of zeros, before the voxels'.
-    grad = _after_zeros(grad_reduced_feats)[rows]
-    if reduce_type == "max":
-        maxima = _after_zeros(reduced_feats)
-        places = torch.arange(len(feats), device=feats.device)[:, None]
-        holders = places.where(feats == maxima[rows], len(feats))
-        firsts = holders.new_full(maxima.shape, len(feats))
-        firsts.scatter_reduce_(0, rows[:, None].expand_as(holders), holders, "amin")
-        grad = grad.where(firsts[rows] == places, 0)
-    fill("grad_feats", grad_feats, grad)
+    groups = group_by_voxel(coors_idx[:, None])
+    with torch.enable_grad():
+        leaf = feats.detach().requires_grad_()
+        reduced = groups.reduce(leaf, "max" if reduce_type == "max" else "sum")
+    fill(
+        "grad_feats", grad_feats, *torch.autograd.grad(reduced, leaf, grad_reduced_feats[groups.cells[:, 0]])
+    )
 
 
 def _listed(numbers: _Numbers) -> Sequence[float]:
     return numbers.tolist() if isinstance(numbers, Tensor) else numbers
-
-
-def _after_zeros(rows: Tensor) -> Tensor:
-    return torch.cat([rows.new_zeros(1, rows.size(1)), rows])

@@ -12,7 +12,7 @@ from mmfoundation.ops._native import Kernels
 from mmfoundation.ops._op import Op
 from mmfoundation.ops._tensors import as_dtype, check_choice, check_range, check_tensor
 
-__all__ = ["DynamicScatter", "VoxelGroups", "dynamic_scatter", "group_by_voxel", "reduce_runs"]
+__all__ = ["DynamicScatter", "VoxelGroups", "dynamic_scatter", "group_by_voxel", "group_rows", "reduce_runs"]
 
 
 def dynamic_scatter(feats: Tensor, coors: Tensor, reduce_type: str = "max") -> tuple[Tensor, Tensor]:
@@ -61,10 +61,12 @@ class VoxelGroups(NamedTuple):
     """The distinct coordinates, sorted. The points of voxel v are `order[starts[v]:starts[v + 1]]`."""
 
     cells: Tensor
-    voxel_of_point: Tensor  #: -1 for a point that has a negative coordinate.
-    counts: Tensor
     order: Tensor
     starts: Tensor
+
+    @property
+    def counts(self) -> Tensor:
+        return self.starts.diff().int()
 
     def reduce(self, feats: Tensor, reduce_type: str) -> Tensor:
         """Each voxel's "max", "mean" or "sum" of the (N, C) features."""
@@ -75,16 +77,49 @@ class VoxelGroups(NamedTuple):
 
 
 def group_by_voxel(coors: Tensor) -> VoxelGroups:
-    sides = [max(last + 1, 1) for last in coors.amax(0).tolist()] if len(coors) else [1] * coors.size(1)
+    """Points that have a negative coordinate are in no voxel."""
+    order, starts = group_rows(coors if coors.dtype in INDICES else coors.int())
+    return VoxelGroups(coors.index_select(0, order[starts[:-1]]), order, starts)
+
+
+def _key_steps(coors: Tensor) -> Tensor:
+    """What a step along each axis adds to a number that sorts as the rows do."""
+    lasts = coors.T.contiguous().amax(1).tolist() if len(coors) else [0] * coors.size(1)
+    sides = [max(last + 1, 1) for last in lasts]
     if math.prod(sides) >= 2**63:
         raise ValueError(f"coors must span fewer than 2^63 voxels, but span {sides}")
-    steps = coors.new_tensor([math.prod(sides[axis + 1 :]) for axis in range(len(sides))], dtype=torch.int64)
-    rows = (coors >= 0).all(1).nonzero()[:, 0]
-    keys, order = (coors * steps).sum(1)[rows].sort(stable=True)
-    _, voxels, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
-    order, starts = rows[order], nn.functional.pad(counts.cumsum(0), (1, 0))
-    voxel_of_point = order.new_full([len(coors)], -1).index_copy_(0, order, voxels)
-    return VoxelGroups(coors[order[starts[:-1]]], voxel_of_point.int(), counts.int(), order, starts)
+    return coors.new_tensor([math.prod(sides[axis + 1 :]) for axis in range(len(sides))], dtype=torch.int64)
+
+
+class _GroupRows(Op):
+    """The `order` and `starts` of `VoxelGroups`."""
+
+    name = "group_rows"
+
+    @staticmethod
+    def reference(coors: Tensor) -> tuple[Tensor, Tensor]:
+        rows = (coors >= 0).all(1).nonzero()[:, 0]
+        keys, order = (coors * _key_steps(coors)).sum(1)[rows].sort(stable=True)
+        counts = keys.unique_consecutive(return_counts=True)[1]
+        return rows[order], nn.functional.pad(counts.cumsum(0), (1, 0))
+
+    @staticmethod
+    def check(coors: Tensor) -> None:
+        check_tensor("coors", coors, ("N", "D"), dtypes=INDICES)
+        check_range("the number of points", coors.size(0), 0, MOST_ROWS - 1)
+
+    @staticmethod
+    def fake(coors: Tensor) -> tuple[Tensor, Tensor]:
+        listed, starts = (torch.library.get_ctx().new_dynamic_size(min=least) for least in (0, 1))
+        return coors.new_empty(listed, dtype=torch.int64), coors.new_empty(starts, dtype=torch.int64)
+
+    @staticmethod
+    def forward(kernels: Kernels, coors: Tensor) -> tuple[Tensor, Tensor]:
+        return kernels.group_rows(coors.contiguous(), _key_steps(coors))
+
+    @staticmethod
+    def example(device: torch.device) -> tuple[Any, ...]:
+        return (torch.randint(-1, 4, (300, 3), dtype=torch.int32, device=device),)
 
 
 class _ReduceRuns(Op):
@@ -138,11 +173,10 @@ class _ReduceRuns(Op):
         kernels: Kernels, grad: Tensor, needed: Any, found: Sequence[Tensor], *args: Any
     ) -> list[Tensor]:
         features, order, starts, is_max = args
-        if is_max:  # An empty run's winner is -1, and the row before the first takes its gradient.
-            grads = grad.new_zeros(len(features) + 1, grad.size(1))
-            return [grads.scatter_(0, found[0].long() + 1, grad)[1:].clone()]
-        spread = grad.repeat_interleave(starts.diff(), 0, output_size=len(order))
-        return [grad.new_zeros(features.shape).index_copy_(0, order, spread)]
+        (wide,) = widened(grad)
+        grad_features, winners = wide.new_empty(features.shape), found[0] if is_max else None
+        kernels.reduce_voxels_backward(wide, order.contiguous(), starts.contiguous(), winners, grad_features)
+        return [as_dtype(grad_features, features.dtype)]
 
     @staticmethod
     def example(device: torch.device) -> tuple[Any, ...]:
@@ -150,4 +184,4 @@ class _ReduceRuns(Op):
         return torch.randn(20, 5, device=device), order, starts, True
 
 
-reduce_runs = _ReduceRuns()
+group_rows, reduce_runs = _GroupRows(), _ReduceRuns()

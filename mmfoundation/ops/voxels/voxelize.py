@@ -18,7 +18,7 @@ from mmfoundation.ops._tensors import (
     check_range,
     check_tensor,
 )
-from mmfoundation.ops.voxels.scatter_points import group_by_voxel
+from mmfoundation.ops.voxels.scatter_points import group_rows
 
 __all__ = ["Voxelization", "voxelization"]
 
@@ -153,14 +153,13 @@ class _FillVoxels(Op):
         max_points: int,
         max_voxels: int,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        groups = group_by_voxel(_VoxelCells.reference(points, corner, size, sides))
-        kept = groups.order[groups.starts[:-1]].argsort()[:max_voxels]
-        counts, slots = (
-            groups.counts[kept].clamp(max=max_points),
-            torch.arange(max_points, device=points.device),
-        )
-        places = torch.where(slots < counts[:, None], groups.starts[kept, None] + slots, -1)
-        return rows_or_zeros(points[groups.order], places), groups.cells[kept], counts
+        cells = _VoxelCells.reference(points, corner, size, sides)
+        order, starts = group_rows.reference(cells)
+        firsts, kept = (each[:max_voxels] for each in order[starts[:-1]].sort())
+        counts = starts.diff()[kept].clamp(max=max_points)
+        slots = torch.arange(max_points, device=points.device)
+        places = torch.where(slots < counts[:, None], starts[kept, None] + slots, -1)
+        return rows_or_zeros(points[order], places), cells[firsts], counts.int()
 
     @staticmethod
     def check(points: Tensor, *rest: Any) -> None:

@@ -157,8 +157,11 @@ void nearest_neighbours(Context&, const In& points, const In& queries, const Out
       }
       parallel_for(ceil_div(order.size(), kLanes), 32, [&](int64_t begin, int64_t end) {
         Search<A> search(tree, k);
-        for (int64_t i = begin * kLanes; i < end * kLanes; i += kLanes)
+        for (int64_t i = begin * kLanes; i < end * kLanes; i += kLanes) {
+          for (int64_t next = i + kLanes; next < lesser<int64_t>(i + 2 * kLanes, order.size()); ++next)
+            __builtin_prefetch(own + int64_t(3) * order[next].item);
           search.run(own, &order[i], lesser<int64_t>(kLanes, order.size() - i), own_distances, own_indices);
+        }
       });
     };
     parallel_for(points.size[0], 1, [&](int64_t begin, int64_t end) {

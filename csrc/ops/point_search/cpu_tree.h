@@ -57,6 +57,7 @@ struct PointTree {
   using V = simd::Vec<A>;
   using Node = Bounds<V>;  // A child in each lane. Absent ones are empty.
   static constexpr int kFan = simd::kLanes<A>;
+  static constexpr int kAhead = 32;  // How many points before its turn one is fetched.
 
   struct Leaf {
     A axes[3][kLeafSize];  // The last leaf is filled up with NaN, which is near to nothing.
@@ -88,6 +89,7 @@ struct PointTree {
       const int filled = lesser<int64_t>(kLeafSize, size - first);
       first_codes.push_back(order[first].key);
       for (int i = 0; i < filled; ++i) {
+        __builtin_prefetch(points + int64_t(3) * order[lesser(first + i + kAhead, size - 1)].item);
         const int64_t index = leaf.indices[i] = order[first + i].item;
         for (int axis = 0; axis < 3; ++axis) leaf.axes[axis][i] = points[3 * index + axis];
       }

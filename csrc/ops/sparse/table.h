@@ -36,7 +36,7 @@ struct Table {
       if (row < 0) continue;
       const A* __restrict__ values = features + row * channels;
       for (int64_t c = begin; c < end; ++c)
-        own[c] = (values[c] > own[c]) | (values[c] != values[c]) ? values[c] : own[c];
+        own[c] = ((values[c] > own[c]) | (values[c] != values[c])) ? values[c] : own[c];
     }
   }
 

@@ -27,7 +27,7 @@ struct Grid {
   template <class V>
   MMF_INLINE V position(V coordinate, int axis) const {
     const V at = (coordinate - corner[axis]) / size[axis];
-    return (at >= 0) & (at < sides[axis]) ? at : V{} - 1;
+    return ((at >= 0) & (at < sides[axis])) ? at : V{} - 1;
   }
 
   MMF_INLINE uint64_t key_of_cell(int32_t x, int32_t y, int32_t z) const {

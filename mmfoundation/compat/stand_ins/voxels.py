@@ -62,10 +62,7 @@ def dynamic_point_to_voxel_forward(feats: Tensor, coors: Tensor, reduce_type: st
     check_tensor("feats", feats, ("N", "C"))
     check_tensor("coors", coors, (len(feats), "D"), dtypes=INTEGERS, beside=feats)
     groups = group_by_voxel(coors)
-    counts = groups.counts
-    voxel_of_point = counts.new_full([len(coors)], -1)
-    voxel_of_point[groups.order] = torch.repeat_interleave(counts, output_size=len(groups.order))
-    return [groups.reduce(feats, reduce_type), groups.cells, voxel_of_point, counts]
+    return [groups.reduce(feats, reduce_type), groups.cells, groups.voxel_of_point, groups.counts]
 
 
 @torch.no_grad()
@@ -91,9 +88,8 @@ def dynamic_point_to_voxel_backward(
     with torch.enable_grad():
         leaf = feats.detach().requires_grad_()
         reduced = groups.reduce(leaf, "max" if reduce_type == "max" else "sum")
-    fill(
-        "grad_feats", grad_feats, *torch.autograd.grad(reduced, leaf, grad_reduced_feats[groups.cells[:, 0]])
-    )
+    (grad,) = torch.autograd.grad(reduced, leaf, grad_reduced_feats[groups.cells[:, 0]])
+    fill("grad_feats", grad_feats, grad)
 
 
 def _listed(numbers: _Numbers) -> Sequence[float]:

@@ -63,6 +63,13 @@ class VoxelGroups(NamedTuple):
     cells: Tensor
     order: Tensor
     starts: Tensor
+    point_count: int
+
+    @property
+    def voxel_of_point(self) -> Tensor:
+        """-1 for a point that has a negative coordinate."""
+        voxels = torch.repeat_interleave(self.counts, output_size=len(self.order))
+        return voxels.new_full([self.point_count], -1).index_copy_(0, self.order, voxels)
 
     @property
     def counts(self) -> Tensor:
@@ -79,7 +86,7 @@ class VoxelGroups(NamedTuple):
 def group_by_voxel(coors: Tensor) -> VoxelGroups:
     """Points that have a negative coordinate are in no voxel."""
     order, starts = group_rows(coors if coors.dtype in INDICES else coors.int())
-    return VoxelGroups(coors.index_select(0, order[starts[:-1]]), order, starts)
+    return VoxelGroups(coors.index_select(0, order[starts[:-1]]), order, starts, len(coors))
 
 
 def _key_steps(coors: Tensor) -> Tensor:

@@ -62,9 +62,10 @@ def _call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             return _silu.run(module, args[0])
 
     call = _Call(module, is_as_written and takes_any_layout(module), may_fold=has_one_input)
-    if caller.is_in_region and not call.is_in_region:  # It has hooks, or was added after the verdict.
+    had_changed = _thread.has_changed_layouts
+    if had_changed and caller.is_in_region and not call.is_in_region:  # It has hooks, or was added later.
         args, kwargs = restore_layouts((args, kwargs))
-    had_changed, _thread.call = _thread.has_changed_layouts, call
+    _thread.call = call
     try:
         outputs = _torchs_call(module, *args, **kwargs)
     finally:

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import random
 
 import onnx
 import pytest
@@ -80,6 +81,11 @@ class Sometimes(nn.Module):
         return self.bn(x) if self.has_norm else x
 
 
+class Drawing(Sometimes):
+    def forward(self, x):
+        return self.bn(self.conv(x)) * torch.rand(()).item() * random.random()
+
+
 class Recomputing(Two):
     is_reentrant = False
 
@@ -97,6 +103,7 @@ def maps():
 
 def step(model, x):
     torch.manual_seed(2)
+    random.seed(2)
     model, x = copy.deepcopy(model), x.clone().requires_grad_()
     output = model(x)
     output.view(-1).cos().sum().backward()
@@ -116,7 +123,17 @@ def assert_close(got, wanted):
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize(
     "kind",
-    [Two, Viewing, ViewingInAHelper, Dropping, Stashing, WithoutTheNorm, Recomputing, RecomputingReentrantly],
+    [
+        Two,
+        Viewing,
+        ViewingInAHelper,
+        Dropping,
+        Stashing,
+        Drawing,
+        WithoutTheNorm,
+        Recomputing,
+        RecomputingReentrantly,
+    ],
 )
 def test_outputs_gradients_and_state_keep_their_values_and_strides(switch, kind, training):
     model = kind().train(training)

@@ -75,6 +75,11 @@ def _shrink(cfg: Any) -> None:
 
 def _shorten(cfg: Any, generation: int | None, epochs: int) -> None:
     """Small batches with no augmentation, and the config's own schedule over `epochs`."""
+    planned = (cfg.train_cfg if generation == 2 else cfg.runner).max_epochs
+
+    def sooner(epoch: float) -> int:
+        return round(epoch * epochs / planned)
+
     loading = dict(batch_size=2, num_workers=0, persistent_workers=False)
     for part in dicts_in(cfg.train_dataloader if generation == 2 else cfg.data.train):
         if "pipeline" in part:
@@ -85,12 +90,16 @@ def _shorten(cfg: Any, generation: int | None, epochs: int) -> None:
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
         for scheduler in cfg.param_scheduler:
             for key in {"T_max", "begin", "end"}.intersection(scheduler):
-                scheduler[key] = round(scheduler[key] * epochs / cfg.train_cfg.max_epochs)
+                scheduler[key] = sooner(scheduler[key])
+            if "milestones" in scheduler:
+                scheduler.milestones = [*map(sooner, scheduler.milestones)]
         cfg.train_cfg.max_epochs = epochs
         cfg.default_hooks.checkpoint.interval = epochs
         cfg.randomness = dict(seed=0)
     else:
         cfg.data.update(samples_per_gpu=2, workers_per_gpu=0)
+        if "step" in cfg.lr_config:
+            cfg.lr_config.step = [*map(sooner, cfg.lr_config.step)]
         cfg.runner.max_epochs = cfg.checkpoint_config.interval = epochs
 
 

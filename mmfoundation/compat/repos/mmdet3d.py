@@ -78,6 +78,14 @@ _FIRST_GENERATION = (
         versions="<1.0.0rc6",
     ),
     Own(
+        "core/bbox/structures/base_box3d.py",
+        rewrite(
+            "its true boxes stay on the CPU, where torch no longer takes indices from a GPU",
+            "b = self.tensor[item]",
+            "b = {{mmfoundation.compat.runtime.tensors:any_index}}(self.tensor)[item]",
+        ),
+    ),
+    Own(
         "models/backbones/multi_backbone.py",
         rewrite("it renames a dict's keys while it goes through them", "cur_ret.keys()", "list(cur_ret)"),
     ),

@@ -13,6 +13,7 @@ import pytest
 import torch
 from made_up import write_files
 from mmcv import _ext
+from sweeps.pretence import pretend_cuda
 
 from mmfoundation.compat.checkout import Checkout
 from mmfoundation.compat.diagnosis import mismatched_boxes, read_for_problems
@@ -138,6 +139,14 @@ def test_heads_that_overwrite_their_tensors_get_the_gradients_of_what_they_compu
     head = folder / "roi_heads/bbox_heads/h3d_bbox_head.py"
     total = run_repaired(head, bbox_predictions=x.relu(), original_feature=x)["bbox_predictions"].sum()
     assert torch.autograd.grad(total, x)[0].tolist() == [[2, 1]]
+
+
+def test_boxes_on_the_cpu_take_a_mask_from_a_gpu(tmp_path):
+    release(tmp_path, "0.17.1", core__bbox__structures__base_box3d="b = self.tensor[item]")
+    file, boxes = tmp_path / "mmdet3d/core/bbox/structures/base_box3d.py", SimpleNamespace(tensor=POINTS)
+    with pretend_cuda() as pretence, pretence.checked():
+        chosen = run_repaired(file, self=boxes, item=POINTS.cuda()[:, 0] > 2)["b"]
+    assert chosen.tolist() == [[9, 0, 0]]
 
 
 def test_synchronised_norms_need_no_launcher(tmp_path):

@@ -45,7 +45,7 @@ def _worker(
         settings = os.environ | {"PYTHONPATH": str(ROOT / "tools")}
     settings |= {"MMFOUNDATION_FAST": str(int(side == FAST)), "OMP_NUM_THREADS": str(options["threads"])}
     with tempfile.TemporaryDirectory() as folder:
-        command = [
+        command: list[Any] = [
             python,
             "-m",
             "whole_jobs.worker",
@@ -146,7 +146,8 @@ def main() -> int:
     print(
         f"| job | {peer}, s | {OURS} | {FAST} | bar | peak memory with the switch |\n| --- |" + " ---: |" * 5
     )
-    results, faults = {}, []
+    results = {}
+    faults: list[str] = []
     for name in names:
         answers = results[name] = _measure(name, installed, options)
         ratios = " | ".join(f"{_speed_up(answers, side):.2f}x" for side in (OURS, FAST))

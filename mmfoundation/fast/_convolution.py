@@ -58,5 +58,5 @@ def convolve(conv: Any, norm: nn.Module | None, x: Tensor, any_layout: bool) -> 
 
 def _is_large_product(conv: Any, x: Tensor) -> bool:
     """On one thread torch gives a 1 x 1 convolution to BLAS, which can take 1.7 times as long as oneDNN."""
-    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    has_onednn = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
     return has_onednn and conv.kernel_size == (1, 1) and conv.padding == (0, 0) and x.numel() >= _LARGE

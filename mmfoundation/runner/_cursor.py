@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 from tqdm import tqdm
 
-from mmfoundation.runner import _random_state
+from mmfoundation.checkpoint import _random_state
 from mmfoundation.runner._workers import Skipping, WorkerLog
 
 __all__ = ["Cursor"]

@@ -8,10 +8,10 @@ from typing import Any, NoReturn, Protocol
 import torch.distributed as dist
 from torch import Tensor
 
-from mmfoundation.checkpoint import get_state_dict, load_state_dict
+from mmfoundation.checkpoint import _random_state, get_state_dict, load_state_dict
 from mmfoundation.parallel.nested import map_tensors
 from mmfoundation.parallel.transfer import device_of
-from mmfoundation.runner import _random_state, _training_state
+from mmfoundation.runner import _training_state
 from mmfoundation.runner._cursor import Cursor
 from mmfoundation.runner._termination import Termination
 from mmfoundation.runner._training_state import Progress

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, get_worker_info
 
-from mmfoundation.runner import _random_state
+from mmfoundation.checkpoint import _random_state
 
 __all__ = ["Skipping", "WorkerLog"]
 

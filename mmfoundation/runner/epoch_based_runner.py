@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from mmfoundation.runner import _random_state
+from mmfoundation.checkpoint import _random_state
 from mmfoundation.runner._cursor import Cursor
 from mmfoundation.runner._training_state import Progress
 from mmfoundation.runner.base_runner import BaseRunner, Workflow

@@ -15,7 +15,8 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 from toy_job import Noisy, Signal, assert_same_bits, make_loader, make_runner, train
 
-from mmfoundation.runner import ClosureHook, Hook, _random_state, init_dist
+from mmfoundation.checkpoint import _random_state
+from mmfoundation.runner import ClosureHook, Hook, init_dist
 
 STOPPED = 128 + signal.SIGTERM
 

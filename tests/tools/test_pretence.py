@@ -8,6 +8,7 @@ import torch
 from sweeps.pretence import MixedDevices, pretend_cuda
 
 from mmfoundation import ops
+from mmfoundation.checkpoint import _random_state
 from mmfoundation.parallel import DataContainer, MMDataParallel, collate
 
 
@@ -127,3 +128,10 @@ def test_training_gives_the_weights_of_the_cpu_and_leaves_torch_as_it_was():
         weights = train("cuda")
     assert torch.cuda.is_available() == had_gpu
     assert weights == train("cpu")
+
+
+def test_the_runner_can_keep_the_random_state(pretence):
+    device = torch.device("cuda", 0)
+    state, drawn = _random_state.get_state(device), torch.rand(3)
+    _random_state.set_state(state, device)
+    assert torch.equal(torch.rand(3), drawn)

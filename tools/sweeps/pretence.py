@@ -85,6 +85,8 @@ def pretend_cuda() -> Iterator[Pretence]:
         is_current_stream_capturing=False,
         get_device_name="a pretended GPU",
         get_device_capability=(8, 0),
+        get_rng_state=torch.zeros(16, dtype=torch.uint8),
+        set_rng_state=None,
         get_device_properties=mock.Mock(total_memory=1 << 30, multi_processor_count=1, major=8, minor=0),
         **dict.fromkeys(["max_memory_allocated", "memory_allocated"], 0),
         **dict.fromkeys(["set_device", "synchronize", "empty_cache", "reset_peak_memory_stats"]),

@@ -1,17 +1,15 @@
 """Fold batch norms into the convolutions before them."""
 
-import contextlib
 import copy
-import random
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, fx, nn
 from torch.func import functional_call
 from torch.nn.utils import fuse_conv_bn_weights
+
+from mmfoundation.checkpoint import _random_state
 
 __all__ = [
     "conv_norm_pairs",
@@ -126,23 +124,11 @@ def _trace(parent: nn.Module, training: bool) -> list[fx.Node]:
         # Tracing runs the forward, which may store things, so it gets a copy that shares only the children.
         stand_in = copy.deepcopy(parent, {id(child): child for child in parent.children()})
         stand_in.training = training
-        with _random_state_kept():
+        with _random_state.preserved():  # A forward may draw numbers, as stochastic depth does.
             graph = _ShallowTracer().trace(_OneInput(stand_in))
     except Exception:  # Any code may fail on a symbolic input, and an unfused model is still right.
         return []
     return [node for node in graph.nodes if node.op in ("call_module", "get_attr")]
-
-
-@contextlib.contextmanager
-def _random_state_kept() -> Iterator[None]:
-    """A forward may draw numbers, as stochastic depth does."""
-    pythons, numpys = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=()):
-            yield
-    finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)
 
 
 class _ShallowTracer(fx.Tracer):

@@ -56,7 +56,7 @@ class _Evaluator(COCOeval):
             setattr(settings, name, getattr(other.params, name))
         self._other, self._paramsEval = other, copy.deepcopy(settings)
         for name in _BY_IMAGE:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def accumulate(self, p: Any = None) -> None:
         if p is not None or "evalImgs" in vars(self):

@@ -61,7 +61,7 @@ def read_at_once(read: Callable[..., _Arrays]) -> Callable[..., _Arrays]:
         scores = np.take_along_axis(flat, peaks, 2)
         points = np.where(scores > 0, np.concatenate([peaks % width, peaks // width], 2), -1)
         is_inner = ((points > 1) & (points < [width - 1, height - 1])).all(2, keepdims=True)
-        steps = is_inner * [1, width]
+        steps = np.where(is_inner, [1, width], 0)
         slopes = np.take_along_axis(flat, peaks + steps, 2) - np.take_along_axis(flat, peaks - steps, 2)
         points = (points + np.where(is_inner, np.sign(slopes) / 4, 0)).astype(np.float32)
         to_image = sys.modules[read.__module__].transform_preds

@@ -18,7 +18,7 @@ def copy_of_sample(sample: Any, share_images: bool = False) -> Any:
     parts = [part for part in (sample, *sample.get("mix_results", ())) if isinstance(part, dict)]
     raw = [each for part in parts for each in (part.get("ann_info"), *part.get("instances", ()))]
     polygons = [each.get(key) for each in raw if isinstance(each, dict) for key in ("mask", "masks")]
-    shared = [each for each in polygons if isinstance(each, list)]
+    shared: list[Any] = [each for each in polygons if isinstance(each, list)]
     shared += [part.get("img") for part in parts if share_images]
     return copy.deepcopy(sample, {id(each): each for each in shared})
 

@@ -51,6 +51,8 @@ def install() -> None:
 def _call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     if is_dynamo_compiling():
         return _torchs_call(module, *args, **kwargs)
+    if args and type(args[0]) is Tensor and not args[0].is_cpu:  # Nothing here would help a GPU.
+        return _torchs_call(module, *args, **kwargs)
     caller, has_one_input = _thread.call, len(args) == 1 and not kwargs
     is_as_written = _is_as_written(module)
     if has_one_input and is_as_written:

@@ -13,6 +13,7 @@ from mmfoundation.fast._relayout import channels_last, contiguous, is_plain_maps
 __all__ = ["convolve", "folding_pays", "suits"]
 
 _LARGE = 1 << 16  # Elements.
+_FEW = 0.2  # Outputs for each weight.
 
 
 def suits(module: Any, x: Any) -> bool:
@@ -27,6 +28,7 @@ def suits(module: Any, x: Any) -> bool:
         and module.padding_mode == "zeros"
         and type(weight := module._parameters.get("weight")) is nn.Parameter
         and weight.is_cpu
+        and weight.numel() > 0
         and weight.dtype is torch.float32
         and not torch.is_autocast_enabled("cpu")
     )
@@ -37,8 +39,12 @@ def folding_pays(conv: Any, x: Tensor) -> bool:
 
     Folded weights are not kept between calls, since a write through `.data`, as EMA's, leaves no trace.
     """
-    pixels = x.numel() // x.size(1) // (conv.stride[0] * conv.stride[1])
-    return pixels * conv.out_channels > conv.weight.numel()
+    return _outputs_for_each_weight(conv, x, conv.weight) > 1
+
+
+def _outputs_for_each_weight(conv: Any, x: Tensor, weight: Tensor) -> float:
+    pixels = x.numel() / (conv.in_channels * conv.stride[0] * conv.stride[1])
+    return pixels * conv.out_channels / weight.numel()
 
 
 def convolve(conv: Any, norm: nn.Module | None, x: Tensor, any_layout: bool) -> Tensor:
@@ -48,12 +54,19 @@ def convolve(conv: Any, norm: nn.Module | None, x: Tensor, any_layout: bool) -> 
         output = _winograd.convolve(channels_last(x), weight, bias)
         is_as_torchs = any_layout or not (x.is_contiguous() and weight.is_contiguous())
         return output if is_as_torchs else contiguous(output)
-    x = channels_last(x) if any_layout else x
-    if any_layout and _is_large_product(conv, x):
+    settings = conv.stride, conv.padding, conv.dilation, conv.groups
+    if not any_layout:
+        return F.conv2d(x, weight, bias, *settings)
+    outputs = _outputs_for_each_weight(conv, x, weight)
+    if outputs < _FEW and (conv.kernel_size, conv.stride) != ((1, 1), (1, 1)):
+        # Torch would reorder the weights too, which takes longer than reordering such small maps twice.
+        return channels_last(F.conv2d(contiguous(x), weight, bias, *settings))
+    x = channels_last(x)
+    if outputs > _FEW and _is_large_product(conv, x):
         return torch.mkldnn_convolution(
             x, weight, bias, conv.padding, conv.stride, conv.dilation, conv.groups
         )
-    return F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+    return F.conv2d(x, weight, bias, *settings)
 
 
 def _is_large_product(conv: Any, x: Tensor) -> bool:

@@ -145,6 +145,21 @@ def test_outputs_gradients_and_state_keep_their_values_and_strides(switch, kind,
         assert_close(got[name], wanted[name])
 
 
+@pytest.mark.parametrize("side", [40, 160])
+def test_a_resnet_with_frozen_norms_on_small_and_large_maps(switch, side):
+    model = ResNet(18, out_indices=[3]).train()
+    x, last = torch.randn(1, 3, side, side), model.layer4[1].conv2.weight
+
+    def run():
+        output = model(x)
+        return output, *torch.autograd.grad(output.square().sum(), last)
+
+    wanted = run()
+    switch()
+    for got, each in zip(run(), wanted, strict=True):
+        torch.testing.assert_close(got, each, rtol=0, atol=1e-3 * each.abs().max().item())
+
+
 def test_a_plain_model_takes_every_speed_up(switch, monkeypatch):
     model, layouts = Two().eval(), []
     convolve = _winograd.convolve

@@ -86,6 +86,21 @@ MMF_INLINE void to_points(const Pixels& pixels, int64_t channels, const Target& 
   }
 }
 
+// Bit kPatch * y + x is set if the tile's output (y, x) sees only zeros, as in an image's padding. It must be
+// exact, or a norm over each pixel's channels would magnify the rounding errors of its neighbours.
+template <class Pixels>
+uint64_t blank_outputs(const Pixels& patch, int64_t channels) {
+  uint64_t blank = 0;
+  for (int point = 0; point < kPoints; ++point) {
+    const float* pixel = patch[point / kPatch][point % kPatch];
+    int64_t c = 0;
+    while (c < channels && !simd::any(simd::load(pixel + c) != 0)) c += kLanes;
+    blank |= uint64_t(c == channels) << point;
+  }
+  blank &= blank >> 1 & blank >> 2;
+  return blank & blank >> kPatch & blank >> 2 * kPatch;
+}
+
 // sums (kRows x kPanel) = left (kRows x depth) times right (depth x kPanel), or += with kAdds. The rows of
 // `sums` and `right` are adjacent.
 template <bool kAdds>
@@ -173,12 +188,14 @@ void winograd(Context&, const In& input, const In& weight, const In& bias, const
     const Points patches(kBlock, channels), sums(kBlock, kPanel);
     std::vector<float> discarded(count);
     std::array<std::array<float*, kTile>, kTile> tiles[kBlock];
+    uint64_t blanks[kBlock];
     patches.clear();
     for (int64_t first = begin; first < end; first += kBlock) {
       const int64_t size = lesser(kBlock, end - first);
       for (int64_t t = 0; t < size; ++t) {
-        to_points<kFromPatch>(tiling.pixels<1>(source, first + t, zeros.data()), channels,
-                              [&](int64_t c) { return patches.writer(t, c); });
+        const auto patch = tiling.pixels<1>(source, first + t, zeros.data());
+        to_points<kFromPatch>(patch, channels, [&](int64_t c) { return patches.writer(t, c); });
+        blanks[t] = blank_outputs(patch, channels);
         tiles[t] = tiling.pixels<0>(target, first + t, discarded.data());
       }
       for (int64_t panel = 0; panel < count; panel += kPanel) {
@@ -194,6 +211,13 @@ void winograd(Context&, const In& input, const In& weight, const In& bias, const
             transform<kToTile>(sums.reader(t, k - panel), [&](int y, int x, Vector value) {
               simd::store(tiles[t][y][x] + k, value + shift);
             });
+          }
+        }
+      }
+      for (int64_t t = 0; t < size; ++t) {
+        for (int y = 0; y < kTile && blanks[t]; ++y) {
+          for (int x = 0; x < kTile; ++x) {
+            if (blanks[t] >> (kPatch * y + x) & 1) std::copy_n(shifts, count, tiles[t][y][x]);
           }
         }
       }

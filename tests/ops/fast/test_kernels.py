@@ -54,6 +54,16 @@ def test_strided_maps_and_weights_without_a_bias(backend):
     assert_close([_winograd.convolve(x, weight, None)], [exact(x, weight, 0 * bias)])
 
 
+def test_outputs_that_see_only_zeros_are_exactly_the_bias(backend):
+    x, weight, bias = arguments(2, 32, 32, 21, 22)
+    x *= torch.rand(2, 32, 21, 22) < 0.003
+    is_blank = F.max_pool2d(x.abs().amax(1, keepdim=True), 3, 1, 1) == 0
+    got, wanted = _winograd.convolve(x, weight, bias), exact(x, weight, bias)
+    assert 0.2 < is_blank.float().mean() < 0.8
+    assert torch.equal(got * is_blank, wanted * is_blank)
+    assert_close([got], [wanted])
+
+
 def test_the_number_of_threads_changes_nothing(backend):
     args, threads, kernels = arguments(2, 32, 64, 17, 19), torch.get_num_threads(), OWN.for_device("cpu")
     try:

@@ -95,11 +95,12 @@ class Sweep:
 
 def _builder(repo: Repo) -> Callable[[str], Outcome]:
     models: dict[str, Outcome] = {}
-    # Random numbers would take most of the time. The steps do initialise their models.
+    # Random numbers would take most of the time. The steps do initialise their models. Constant fills must
+    # stay, since transformers keeps the functions that it finds when it is imported.
     fills: dict[str, Any] = {
         name: lambda tensor, *_, **__: tensor
         for name in dir(torch.nn.init)
-        if name[-2:-1].isalpha() and name.endswith("_")
+        if name.endswith(("normal_", "uniform_")) and not name.startswith("_")
     }
 
     def build(config: str) -> Outcome:

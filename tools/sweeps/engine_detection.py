@@ -41,6 +41,8 @@ class Detection(EngineRepo):
 
     def fit(self, cfg: Any, folder: Path) -> None:
         keep_few_boxes(cfg.model)
+        if linker := cfg.model.get("postprocess_model"):  # StrongSORT's tries all pairs of nearby boxes.
+            linker.spatial_threshold = 1
         if "num_queries" in cfg.model:  # Two-stage DETRs choose them among the pixels.
             cfg.model.num_queries = min(cfg.model.num_queries, 100)
         if not any(part.get("type") == "SSDVGG" for part in dicts_in(cfg.model)):  # It needs 300 pixels.

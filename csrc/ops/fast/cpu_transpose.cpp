@@ -1,3 +1,4 @@
+#include <mmf/memory.h>
 #include <mmf/simd.h>
 #include <mmf/tensor.h>
 #include <mmf/threads.h>
@@ -30,6 +31,7 @@ void transpose(Context&, const In& input, const Out& output) {
   constexpr int64_t kBlocksForAThread = 16;
   const float* source = input.data<float>();
   float* target = output.data<float>();
+  prefer_huge_pages(target, output.numel * sizeof(float));
   const int64_t rows = input.size[1], columns = input.size[2];
   const int64_t down = ceil_div(rows, kBlock), across = ceil_div(columns, kBlock);
   parallel_for(input.size[0] * down * across, kBlocksForAThread, [&](int64_t begin, int64_t end) {

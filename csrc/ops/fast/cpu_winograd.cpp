@@ -180,6 +180,7 @@ void winograd(Context&, const In& input, const In& weight, const In& bias, const
   const int64_t channels = source.channels, count = target.channels;
   const std::vector<float> zeros(greater(channels, count));
   const float* shifts = bias ? bias.data<float>() : zeros.data();
+  prefer_huge_pages(target.data, target.numel() * sizeof(float));
   const Panels filters(channels, count);
   transform_filters(weight.maps<float>(), filters);
 

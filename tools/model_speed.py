@@ -29,6 +29,7 @@ from mmfoundation.utils import atomic_write, import_optional
 
 MMCV, OURS, FAST = "mmcv", "mmfoundation", "MMFOUNDATION_FAST=1"
 Answer = dict[str, Any]
+_MOST_ROUNDS = 20
 
 
 @contextlib.contextmanager
@@ -73,8 +74,10 @@ def _measure(name: str, installed: Path | None, options: argparse.Namespace) -> 
         workers = {
             side: stack.enter_context(_worker(side, JOBS[name], installed, settings)) for side in sides
         }
-        turns = tqdm(range(options.repeats + 1), desc=name, leave=False, disable=None)
-        _, *rounds = [{side: run() for side, run in workers.items()} for _ in turns]  # The first warms up.
+        warm_up = sum(run()["seconds"] for run in workers.values())
+        count = max(options.repeats, min(int(options.seconds / warm_up), _MOST_ROUNDS))
+        turns = tqdm(range(count), desc=name, leave=False, disable=None)
+        rounds = [{side: run() for side, run in workers.items()} for _ in turns]
     return {
         side: rounds[-1][side] | {"seconds": min(each[side]["seconds"] for each in rounds)} for side in sides
     }
@@ -133,6 +136,9 @@ def main() -> int:
     )
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3, help="the best of this many rounds counts")
+    parser.add_argument(
+        "--seconds", type=float, default=30, help="a quick job gets more rounds, to fill these"
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the speed-ups")
     options = parser.parse_args()
     names = [name for name in JOBS if any(fnmatch(name, pattern) for pattern in options.jobs)]

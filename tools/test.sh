@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Sets everything up and runs the tests, then the downstream repos' in their own environments, then those of the
 # ops again under AddressSanitizer. With arguments, it only passes them to pytest, in .venv.
+# If SANITIZE_WITHIN is set, the last stage runs only if the others took fewer seconds than that.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/setup.sh test
@@ -16,4 +17,8 @@ for tests in tests/downstream/mmcv*; do
   tools/downstream_env.sh "${tests##*/}"
   "build/${tests##*/}/bin/python" -m pytest -q -n auto --maxprocesses 8 --dist loadfile "$tests"
 done
-[ "$(uname)" != Linux ] || tools/sanitize.sh -n auto --maxprocesses 8 tests/ops
+if [ -n "${SANITIZE_WITHIN:-}" ] && [ "$SECONDS" -gt "$SANITIZE_WITHIN" ]; then
+  echo "No time is left for AddressSanitizer on this machine. Run tools/sanitize.sh by itself." >&2
+elif [ "$(uname)" = Linux ]; then
+  tools/sanitize.sh -n auto --maxprocesses 8 tests/ops
+fi

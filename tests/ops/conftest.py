@@ -13,7 +13,8 @@ import torch
 from mmfoundation.ops import _native
 
 SANITIZED = bool(os.environ.get("MMFOUNDATION_TEST_SANITIZED"))
-BACKENDS = ["cpu", "simt"] if SANITIZED else ["cpu", "baseline", "simt", "reversed"]
+# Each of the two runs takes one order of the emulated threads.
+BACKENDS = ["cpu", "simt"] if SANITIZED else ["cpu", "baseline", "reversed"]
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 BACKENDS += ["avx2"] if HAS_AVX512 and not SANITIZED else []
 

@@ -13,8 +13,11 @@ if [ "$(uname)" = Linux ]; then # In the time that the tests leave idle. sanitiz
 fi
 export OMP_WAIT_POLICY=passive # The workers share the cores, so idle threads must not spin.
 .venv/bin/python -m pytest -q -n auto --maxprocesses 8
+tools/downstream_env.sh mmcv1 & # pip uses one core, so both are installed at once.
+installing=$!
+tools/downstream_env.sh mmcv2
+wait "$installing"
 for tests in tests/downstream/mmcv*; do
-  tools/downstream_env.sh "${tests##*/}"
   "build/${tests##*/}/bin/python" -m pytest -q -n auto --maxprocesses 8 --dist loadfile "$tests"
 done
 if [ -n "${SANITIZE_WITHIN:-}" ] && [ "$SECONDS" -gt "$SANITIZE_WITHIN" ]; then

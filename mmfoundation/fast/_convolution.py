@@ -39,12 +39,12 @@ def folding_pays(conv: Any, x: Tensor) -> bool:
 
     Folded weights are not kept between calls, since a write through `.data`, as EMA's, leaves no trace.
     """
-    return _outputs_for_each_weight(conv, x, conv.weight) > 1
+    return _outputs_for_each_weight(conv, x) > 1
 
 
-def _outputs_for_each_weight(conv: Any, x: Tensor, weight: Tensor) -> float:
+def _outputs_for_each_weight(conv: Any, x: Tensor) -> float:
     pixels = x.numel() / (conv.in_channels * conv.stride[0] * conv.stride[1])
-    return pixels * conv.out_channels / weight.numel()
+    return pixels * conv.out_channels / conv.weight.numel()
 
 
 def convolve(conv: Any, norm: nn.Module | None, x: Tensor, any_layout: bool) -> Tensor:
@@ -57,7 +57,7 @@ def convolve(conv: Any, norm: nn.Module | None, x: Tensor, any_layout: bool) -> 
     settings = conv.stride, conv.padding, conv.dilation, conv.groups
     if not any_layout:
         return F.conv2d(x, weight, bias, *settings)
-    outputs = _outputs_for_each_weight(conv, x, weight)
+    outputs = _outputs_for_each_weight(conv, x)
     if outputs < _FEW and (conv.kernel_size, conv.stride) != ((1, 1), (1, 1)):
         # Torch would reorder the weights too, which takes longer than reordering such small maps twice.
         return channels_last(F.conv2d(contiguous(x), weight, bias, *settings))
